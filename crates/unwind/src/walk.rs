@@ -1,7 +1,7 @@
 //! The walk from an interrupted instruction to the start of its thread.
 
 use crate::{Abi, Cfa, Registers, Rule, Saved, Step, frame_pointer};
-use pocketprof_elf::{Machine, RuntimeAddr};
+use pocketprof_elf::{Arch, Machine, RuntimeAddr};
 
 /// A copy of the stack from the interrupted stack pointer upward.
 #[derive(Clone, Copy)]
@@ -43,6 +43,11 @@ pub trait Frames {
     fn push(&mut self, pc: Pc, sp: u64) -> Option<Rule>;
 
     fn call_before(&mut self, address: RuntimeAddr) -> Call;
+
+    /// The highest address of mapped code. Pointer authentication signs the bits above it.
+    fn highest_address(&self) -> u64 {
+        (1 << 48) - 1
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,6 +74,7 @@ pub fn walk(
 ) -> WalkEnd {
     let abi = Abi::of(machine.arch);
     let stack_end = stack.start.saturating_add(stack.bytes.len() as u64);
+    let address_mask = address_mask(machine, frames);
     let mut sp = stack.start;
     let mut is_return = false;
     loop {
@@ -109,11 +115,21 @@ pub fn walk(
         if caller_sp > stack_end {
             return WalkEnd::CopyExhausted(stack_end);
         }
+        registers.pc &= address_mask;
         // Thread libraries and language runtimes start a stack with a null return address.
         if registers.pc == 0 {
             return WalkEnd::Root;
         }
         (sp, is_return) = (caller_sp, true);
+    }
+}
+
+/// The bits of a return address that are not its signature.
+#[inline]
+pub(crate) fn address_mask(machine: Machine, frames: &(impl Frames + ?Sized)) -> u64 {
+    match machine.arch {
+        Arch::Aarch64 => u64::MAX >> (frames.highest_address() | 1).leading_zeros(),
+        _ => u64::MAX,
     }
 }
 
