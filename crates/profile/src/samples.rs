@@ -1,15 +1,16 @@
-//! Samples, stored in columns.
+//! Samples, stored in columns: about ten bytes each.
 
-use crate::{Sample, StackId, ThreadId};
+use crate::{Sample, StackId, ThreadId, column::Column};
 
 #[derive(Clone, Debug, Default)]
 pub struct Samples {
-    stacks: Vec<StackId>,
-    threads: Column<ThreadId>,
-    times_ns: Column<u64>,
-    cpus: Column<u16>,
-    events: Column<u16>,
-    values: Column<u64>,
+    stacks: Column,
+    threads: Column,
+    times_ns: Column,
+    cpus: Column,
+    events: Column,
+    values: Column,
+    latest_ns: u64,
 }
 
 impl Samples {
@@ -18,52 +19,39 @@ impl Samples {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.stacks.is_empty()
+        self.len() == 0
+    }
+
+    /// The greatest time of any sample.
+    pub fn latest_ns(&self) -> u64 {
+        self.latest_ns
     }
 
     #[inline]
     pub fn push(&mut self, sample: Sample) {
-        let row = self.len();
-        self.stacks.push(sample.stack);
-        self.threads.push(row, sample.thread);
-        self.times_ns.push(row, sample.time_ns);
-        self.cpus.push(row, sample.cpu);
-        self.events.push(row, sample.event);
-        self.values.push(row, sample.value);
+        self.stacks.push(sample.stack.0.into());
+        self.threads.push(sample.thread.0.into());
+        self.times_ns.push(sample.time_ns);
+        self.cpus.push(sample.cpu.into());
+        self.events.push(sample.event.into());
+        self.values.push(sample.value);
+        self.latest_ns = self.latest_ns.max(sample.time_ns);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Sample> {
-        self.stacks.iter().enumerate().map(|(row, &stack)| Sample {
-            stack,
-            thread: self.threads.get(row),
-            time_ns: self.times_ns.get(row),
-            cpu: self.cpus.get(row),
-            event: self.events.get(row),
-            value: self.values.get(row),
+        let columns =
+            [&self.stacks, &self.threads, &self.times_ns, &self.cpus, &self.events, &self.values];
+        (0..self.stacks.block_count()).flat_map(move |index| {
+            let [stacks, threads, times_ns, cpus, events, values] =
+                columns.map(|column| column.block(index));
+            (0..stacks.len()).map(move |row| Sample {
+                stack: StackId(stacks[row] as u32),
+                thread: ThreadId(threads[row] as u32),
+                time_ns: times_ns[row],
+                cpu: cpus[row] as u16,
+                event: events[row] as u16,
+                value: values[row],
+            })
         })
-    }
-}
-
-/// A column that takes no room while all its values are equal, as most are.
-#[derive(Clone, Debug, Default)]
-struct Column<T> {
-    first: T,
-    all: Vec<T>,
-}
-
-impl<T: Copy + PartialEq> Column<T> {
-    #[inline]
-    fn push(&mut self, row: usize, value: T) {
-        if row == 0 {
-            self.first = value;
-        } else if !self.all.is_empty() || value != self.first {
-            self.all.resize(row, self.first);
-            self.all.push(value);
-        }
-    }
-
-    #[inline]
-    fn get(&self, row: usize) -> T {
-        self.all.get(row).copied().unwrap_or(self.first)
     }
 }
