@@ -36,6 +36,23 @@ pub struct Headers {
 }
 
 impl Headers {
+    pub fn empty(machine: Machine) -> Headers {
+        Headers {
+            machine,
+            entry: ElfAddr(0),
+            layout: Layout::default(),
+            headers_end: FileOffset(0),
+            build_id: None,
+            dynamic: None,
+            eh_frame_hdr: None,
+            arm_exidx: None,
+            text: None,
+            eh_frame: None,
+            debug_frame: None,
+            debug_frame_is_compressed: false,
+        }
+    }
+
     /// `None` if this is not an ELF file with readable program headers.
     pub fn parse(file: &dyn Source) -> Option<Headers> {
         let mut start = [0; 64];
@@ -55,23 +72,15 @@ fn parse_class<H: FileHeader<Endian = Endianness>>(
     let table_size = u64::from(header.e_phnum(endian)) * size_of::<H::ProgramHeader>() as u64;
     let table = file.read_vec(table_offset, table_size)?;
 
+    let machine = Machine {
+        arch: Arch::from_elf(header.e_machine(endian).0),
+        is_64_bit: header.is_class_64(),
+        endian: if header.is_big_endian() { Endian::Big } else { Endian::Little },
+    };
     let mut headers = Headers {
-        machine: Machine {
-            arch: Arch::from_elf(header.e_machine(endian).0),
-            is_64_bit: header.is_class_64(),
-            endian: if header.is_big_endian() { Endian::Big } else { Endian::Little },
-        },
         entry: ElfAddr(header.e_entry(endian).into()),
-        layout: Layout::default(),
         headers_end: FileOffset(table_offset + table_size),
-        build_id: None,
-        dynamic: None,
-        eh_frame_hdr: None,
-        arm_exidx: None,
-        text: None,
-        eh_frame: None,
-        debug_frame: None,
-        debug_frame_is_compressed: false,
+        ..Headers::empty(machine)
     };
     for segment in pod::slice_from_all_bytes::<H::ProgramHeader>(&table).ok()? {
         let span = Span {

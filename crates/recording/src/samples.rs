@@ -107,7 +107,8 @@ impl SampleEncoder {
         (sample.time_ns.wrapping_sub(before).wrapping_sub(sample.value) as i64)
             .put(&mut self.times);
 
-        for callee in callees {
+        // Leaf first, the order in which a walk meets and defines new locations.
+        for callee in callees.iter().rev() {
             if callee.0 == self.prediction.unused_location {
                 self.prediction.unused_location += 1;
                 self.paths.push(0);
@@ -182,6 +183,7 @@ pub(crate) fn read_all(input: &mut &[u8], next: &mut NextIds, sink: &mut impl Si
                 prediction.unused_location - 1
             })));
         }
+        callees.reverse();
         sink.sample(&sample, &callees);
         next.stack.0 += callees.len() as u32;
     }
