@@ -1,5 +1,6 @@
 //! `cargo xtask`: the project's chores. `docs/development.md` describes them.
 
+mod board;
 mod dist;
 mod packages;
 mod test;
@@ -18,8 +19,22 @@ Usage: cargo xtask TASK
       --full            also cross-build the whole pocketprof for each ARCH
       --archive         also pack a release archive
   install [ARCH...]   Put the agents where an installed pocketprof finds them
+  board NAME [OPTION...] 'COMMANDS'
+                      Boot an emulated board, and run shell commands in its /job
+  netboard [OPTION...] COMMAND [ARG...]
+                      Run a host command for which `ssh board` and `adb` reach an ARMv7 board
+      --agent           add the agent, freshly built
+      --file PATH       add a file or folder to /job; C and C++ files arrive compiled
+      --cflags FLAGS    for the files after it (default: -O2 -g)
+      --package NAME    add a Debian package and its libraries
+      --root FOLDER     merge a folder into the board's root
+      --out FOLDER      receives the board's /out, and what was added to its root as sysroot/
+      --cpus N, --real-time, --limit SECONDS, --kernel IMAGE
+  debian SUITE ARCH PACKAGE...
+                      Unpack Debian packages into the cache, and print the folder
 
 ARCH: armv5 armv7 aarch64 mipsel mips riscv64 i686 x86_64
+NAME: armv6 armv7 aarch64 aarch64-pauth aarch64-16k mipsel mipsel-5.10 riscv64 i686 x86_64
 ";
 
 fn main() -> ExitCode {
@@ -39,6 +54,9 @@ fn run(mut args: Parser) -> Result<ExitCode> {
         "test" => test::run(args)?,
         "dist" => dist::dist(args)?,
         "install" => dist::install(args)?,
+        "board" => return board::board(args),
+        "netboard" => return board::netboard(args),
+        "debian" => board::debian(args)?,
         "help" => print!("{USAGE}"),
         other => bail!("no task is named {other}\n\n{USAGE}"),
     }

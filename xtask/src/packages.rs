@@ -9,6 +9,8 @@ use pocketprof_lab::process::{Run, find};
 /// By their names in Debian and Ubuntu. The boards' QEMU is not here: the lab unpacks its own.
 pub const FOR_TESTS: &[&str] = &[
     // Programs to profile, for every architecture.
+    "clang",
+    "dwz",
     "g++",
     "gcc-aarch64-linux-gnu",
     "gcc-arm-linux-gnueabi",
@@ -24,8 +26,12 @@ pub const FOR_TESTS: &[&str] = &[
     "libc6-dev-mips-cross",
     "libc6-dev-mipsel-cross",
     "libc6-dev-riscv64-cross",
+    "libc6-dbg",
+    "lld",
+    "xz-utils",
     // Outside witnesses.
     "gdb-multiarch",
+    "llvm",
     "qemu-user",
     // Cross builds and boards.
     "adb",

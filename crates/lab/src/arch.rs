@@ -1,6 +1,7 @@
 //! The architectures that get an agent, and what each tool calls them.
 
 use std::fmt;
+use std::process::Command;
 use std::str::FromStr;
 
 use anyhow::{Context, Error};
@@ -101,6 +102,11 @@ impl Arch {
     /// The architecture of this machine.
     pub fn host() -> Result<Self, Error> {
         std::env::consts::ARCH.parse()
+    }
+
+    /// Debian's `gcc`, `strip`, `objdump` or the like for this architecture.
+    pub fn tool(self, name: &str) -> Command {
+        Command::new(format!("{}-{name}", self.gnu_triple))
     }
 
     /// The most that the agent may weigh. MIPS code is half as large again as the others'.

@@ -2,14 +2,22 @@
 //! architecture, and emulated boards. `docs/development.md` shows how to use them.
 
 mod arch;
+mod board;
 pub mod cache;
 pub mod cross;
+mod debian;
+mod netboard;
 pub mod process;
+mod tree;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub use arch::Arch;
+pub use board::{Board, Job, Outcome};
+pub use debian::Debian;
+pub use netboard::NetBoard;
+pub use tree::Tree;
 
 /// The root of the source tree.
 pub fn checkout() -> &'static Path {

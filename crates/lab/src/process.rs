@@ -3,7 +3,8 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Child, Command};
+use std::sync::mpsc;
 
 use anyhow::{Context, Result, ensure};
 
@@ -52,13 +53,47 @@ pub(crate) fn quoted(path: &Path) -> String {
     format!("'{}'", path.to_string_lossy().replace('\'', r"'\''"))
 }
 
-/// Writes an executable shell script.
-pub(crate) fn write_script(path: &Path, body: &str) -> Result<()> {
-    fs::write(path, format!("#!/bin/sh\n{body}\n"))?;
+pub(crate) fn write_executable(path: &Path, script: &str) -> Result<()> {
+    fs::write(path, script)?;
     Ok(fs::set_permissions(path, fs::Permissions::from_mode(0o755))?)
 }
 
 pub fn is_root() -> bool {
     // SAFETY: the call takes no arguments and cannot fail.
     unsafe { libc::geteuid() == 0 }
+}
+
+/// A process that ends when this is dropped, and on Linux also when we are killed.
+pub struct Background {
+    pub child: Child,
+    _parent_thread: mpsc::Sender<()>,
+}
+
+impl Background {
+    pub fn spawn(mut command: Command) -> Result<Self> {
+        #[cfg(target_os = "linux")]
+        // SAFETY: the closure makes one system call, which is safe between fork and exec.
+        unsafe {
+            std::os::unix::process::CommandExt::pre_exec(&mut command, || {
+                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
+                Ok(())
+            });
+        }
+        // That signal comes when the parent *thread* ends, so give the child a thread of its own.
+        let (send_child, child) = mpsc::channel();
+        let (parent_thread, dropped) = mpsc::channel::<()>();
+        std::thread::spawn(move || {
+            let _ = send_child.send(command.spawn().with_context(|| cannot_start(&command)));
+            drop(command);
+            let _ = dropped.recv();
+        });
+        Ok(Self { child: child.recv()??, _parent_thread: parent_thread })
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
 }

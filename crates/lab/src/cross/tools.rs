@@ -1,12 +1,12 @@
 //! The tools of a cross build, installed on first use.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::process::{Run, find, quoted, write_script};
+use crate::process::{Run, find, quoted, write_executable};
 use crate::{Arch, cache, checkout};
 
 /// Pinned, since zig's C library, with its `malloc` and `memcpy`, is part of every agent.
@@ -71,7 +71,8 @@ pub(super) fn linker(arch: Arch) -> Result<PathBuf> {
     // Zig builds its C library at the link's optimisation level: at -Os, `memcpy` moves single
     // bytes. It refuses the options dropped here, which only repeat what the target implies.
     let script = format!(
-        r#"for arg; do
+        r#"#!/bin/sh
+for arg; do
     shift
     case $arg in
         -Wl,-melf_i386 | -Wl,--fix-cortex-a53-843419) ;;
@@ -79,11 +80,12 @@ pub(super) fn linker(arch: Arch) -> Result<PathBuf> {
     esac
 done
 export ZIG_GLOBAL_CACHE_DIR={cache} ZIG_LOCAL_CACHE_DIR={cache}
-exec {zig} cc {options} -O2 "$@""#,
+exec {zig} cc {options} -O2 "$@"
+"#,
         cache = quoted(&cache::root()?.join("zig-cache")),
         zig = quoted(&zig()?),
         options = arch.zig_options,
     );
-    let write = |folder: &std::path::Path| write_script(&folder.join("cc"), &script);
+    let write = |folder: &Path| write_executable(&folder.join("cc"), &script);
     Ok(cache::entry(&format!("linker-{arch}"), &script, write)?.join("cc"))
 }
