@@ -53,6 +53,12 @@ impl Headers {
         }
     }
 
+    /// For notes that are in no file, such as those of the running kernel.
+    pub fn build_id_in_notes(notes: &[u8], endian: Endian) -> Option<Vec<u8>> {
+        let endian = if endian == Endian::Big { Endianness::Big } else { Endianness::Little };
+        find_build_id::<elf::FileHeader32<Endianness>>(notes, endian, 4)
+    }
+
     /// `None` if this is not an ELF file with readable program headers.
     pub fn parse(file: &dyn Source) -> Option<Headers> {
         let mut start = [0; 64];
@@ -117,7 +123,15 @@ fn build_id<H: FileHeader<Endian = Endianness>>(
     align: H::Word,
 ) -> Option<Vec<u8>> {
     let bytes = file.read_vec(span.offset.0, span.size.min(MAX_SMALL_TABLE_BYTES))?;
-    let mut notes = NoteIterator::<H>::new(endian, align, &bytes).ok()?;
+    find_build_id::<H>(&bytes, endian, align)
+}
+
+fn find_build_id<H: FileHeader<Endian = Endianness>>(
+    bytes: &[u8],
+    endian: Endianness,
+    align: H::Word,
+) -> Option<Vec<u8>> {
+    let mut notes = NoteIterator::<H>::new(endian, align, bytes).ok()?;
     while let Some(note) = notes.next().ok()? {
         let is_build_id =
             note.name() == elf::ELF_NOTE_GNU && note.n_type(endian) == elf::NT_GNU_BUILD_ID;

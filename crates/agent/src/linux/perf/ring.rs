@@ -1,0 +1,112 @@
+//! One of the kernel's rings, read in place.
+
+use super::event::Event;
+use crate::linux::sys;
+use pocketprof_capture::perf::{Format, HEADER_BYTES};
+use std::io;
+use std::os::fd::{AsRawFd, RawFd};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+/// Offsets in `perf_event_mmap_page`. The fields have 64 bits, but the kernel counts in its own
+/// word, and positions are only compared and masked. So one machine word of each is enough, and
+/// cannot tear on CPUs with no 64-bit atomics.
+const HEAD: usize = 1024 + LOW_WORD;
+const TAIL: usize = 1032 + LOW_WORD;
+const LOW_WORD: usize = if cfg!(target_endian = "big") { 8 - size_of::<usize>() } else { 0 };
+
+pub struct Ring {
+    owner: Event,
+    mapping: *mut u8,
+    page_size: usize,
+    size: usize,
+    /// The end of what we may read, as of [`Ring::refresh`].
+    head: usize,
+    tail: usize,
+}
+
+impl Ring {
+    /// `size` is a power of two, and at least a page.
+    pub fn map(owner: Event, size: usize) -> io::Result<Ring> {
+        let page_size = sys::page_size();
+        let (access, fd) = (libc::PROT_READ | libc::PROT_WRITE, owner.as_raw_fd());
+        // SAFETY: a new mapping at an address of the kernel's choosing overlaps nothing.
+        let mapping = unsafe {
+            libc::mmap(std::ptr::null_mut(), page_size + size, access, libc::MAP_SHARED, fd, 0)
+        };
+        if mapping == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(Ring { owner, mapping: mapping.cast(), page_size, size, head: 0, tail: 0 })
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    fn position(&self, offset: usize) -> &AtomicUsize {
+        // SAFETY: both offsets are aligned and inside the first page, which lives as long as we
+        // do, and the kernel accesses them a word at a time.
+        unsafe { AtomicUsize::from_ptr(self.mapping.add(offset).cast()) }
+    }
+
+    /// Sees what the kernel has written since, and returns the bytes now unread.
+    pub fn refresh(&mut self) -> usize {
+        self.head = self.position(HEAD).load(Ordering::Acquire);
+        self.unread()
+    }
+
+    fn unread(&self) -> usize {
+        self.head.wrapping_sub(self.tail).min(self.size)
+    }
+
+    /// Unread bytes from `offset` on, up to `length` of them or the ring's end.
+    #[inline]
+    fn bytes(&self, offset: usize, length: usize) -> &[u8] {
+        let start = self.tail.wrapping_add(offset) & (self.size - 1);
+        let length = length.min(self.unread().saturating_sub(offset)).min(self.size - start);
+        // SAFETY: the range lies inside the ring and inside `tail..head`, which the kernel leaves
+        // alone until `consume` publishes a new tail; and that needs `self` exclusively.
+        unsafe { std::slice::from_raw_parts(self.mapping.add(self.page_size + start), length) }
+    }
+
+    /// The length and time of the next record. All fields are aligned, so none is split.
+    #[inline]
+    pub fn peek(&self, format: &Format) -> Option<(usize, u64)> {
+        let header = self.bytes(0, HEADER_BYTES);
+        let time_ns =
+            format.time_offset(header).and_then(|at| format.endian.u64(self.bytes(at, 8), 0));
+        Some((format.length(header)?, time_ns.unwrap_or(0)))
+    }
+
+    /// The next record. Only one that wraps around the ring's end is copied, to `spare`.
+    #[inline]
+    pub fn record<'a>(&'a self, length: usize, spare: &'a mut Vec<u8>) -> &'a [u8] {
+        let start = self.bytes(0, length);
+        if start.len() == length {
+            return start;
+        }
+        spare.clear();
+        spare.extend_from_slice(start);
+        spare.extend_from_slice(self.bytes(start.len(), length - start.len()));
+        spare
+    }
+
+    #[inline]
+    pub fn consume(&mut self, length: usize) {
+        self.tail = self.tail.wrapping_add(length.min(self.unread()));
+        self.position(TAIL).store(self.tail, Ordering::Release);
+    }
+}
+
+impl AsRawFd for Ring {
+    fn as_raw_fd(&self) -> RawFd {
+        self.owner.as_raw_fd()
+    }
+}
+
+impl Drop for Ring {
+    fn drop(&mut self) {
+        // SAFETY: this is the mapping that `map` made, and no borrow of it outlives `self`.
+        unsafe { libc::munmap(self.mapping.cast(), self.page_size + self.size) };
+    }
+}
