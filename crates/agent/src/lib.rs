@@ -11,4 +11,4 @@ pub mod text;
 
 pub use error::{Error, Result};
 #[cfg(target_os = "linux")]
-pub use linux::{HitFile, Recorded, record};
+pub use linux::{HitFile, Recorded, Wiring, record};

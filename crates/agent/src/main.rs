@@ -36,7 +36,7 @@ fn run() -> Result<u8> {
 
 #[cfg(target_os = "linux")]
 fn record(options: &RecordOptions) -> Result<u8> {
-    Ok(pocketprof_agent::record(options, false)?.finish())
+    Ok(pocketprof_agent::record(options, Default::default())?.finish())
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -13,4 +13,4 @@ mod signals;
 mod sys;
 
 pub use files::HitFile;
-pub use record::{Recorded, record};
+pub use record::{Recorded, Wiring, record};

@@ -33,10 +33,17 @@ pub struct Recorded {
     quiet: bool,
 }
 
+/// What the caller, and not the user, decides.
+#[derive(Default)]
+pub struct Wiring {
+    /// Fill [`Recorded::hit_files`].
+    pub keeps_files: bool,
+    /// Write here; the options' output is then only its name.
+    pub output: Option<Box<dyn std::io::Write>>,
+}
+
 /// Records until the processes end, the time is up or a signal asks us to stop.
-///
-/// With `keeps_files`, the result lists the files that samples hit.
-pub fn record(options: &RecordOptions, keeps_files: bool) -> Result<Recorded> {
+pub fn record(options: &RecordOptions, wiring: Wiring) -> Result<Recorded> {
     let (mut child, pids) = match &options.target {
         // The recording has standard output to itself.
         Target::Command(command) => {
@@ -51,9 +58,12 @@ pub fn record(options: &RecordOptions, keeps_files: bool) -> Result<Recorded> {
         Target::Running(selectors) => (None, attach::find_processes(selectors, options)?),
     };
     let signals = Signals::install().map_err(|error| Error::new(sys::reason(&error)))?;
-    let output = Output::create(&options.output)?;
+    let output = match wiring.output {
+        Some(stream) => Output::stream(&options.output.to_string_lossy(), stream),
+        None => Output::create(&options.output)?,
+    };
     let mut system = LiveSystem::default();
-    system.hit = keeps_files.then(Default::default);
+    system.hit = wiring.keeps_files.then(Default::default);
     let mut recorder = start::open_events(options, child.as_ref(), &pids, system, output)?;
     if !options.quiet {
         recorder.setup.notes.iter().for_each(|note| say(note));
