@@ -1,5 +1,13 @@
 //! The command line.
 
+mod export;
+mod filter_args;
+mod info;
+mod input;
+mod output;
+mod report;
+mod symbol_args;
+
 use clap::{Parser, Subcommand};
 use std::process::ExitCode;
 
@@ -12,17 +20,27 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Show where the time went
+    Report(report::ReportArgs),
+    /// Describe a profile: what ran, where, and how well it was recorded
+    Info(info::InfoArgs),
+    /// Write a profile as a flame graph, or for other tools
+    Export(export::ExportArgs),
+}
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
-    match command {}
+    match command {
+        Command::Report(args) => report::run(args)?,
+        Command::Info(args) => info::run(args)?,
+        Command::Export(args) => export::run(args)?,
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 fn main() -> ExitCode {
-    Cli::try_parse().map_or_else(|error| error.exit(), |cli| run(cli.command)).unwrap_or_else(
-        |error| {
-            eprintln!("pocketprof: {error:#}");
-            ExitCode::FAILURE
-        },
-    )
+    run(Cli::parse().command).unwrap_or_else(|error| {
+        eprintln!("pocketprof: {error:#}");
+        ExitCode::FAILURE
+    })
 }
