@@ -3,6 +3,7 @@
 mod board;
 mod dist;
 mod packages;
+mod score;
 mod test;
 
 use std::process::ExitCode;
@@ -32,6 +33,7 @@ Usage: cargo xtask TASK
       --cpus N, --real-time, --limit SECONDS, --kernel IMAGE
   debian SUITE ARCH PACKAGE...
                       Unpack Debian packages into the cache, and print the folder
+  score [PART]        Score unwinding from machine code; `score --help` has the options
 
 ARCH: armv5 armv7 aarch64 mipsel mips riscv64 i686 x86_64
 NAME: armv6 armv7 aarch64 aarch64-pauth aarch64-16k mipsel mipsel-5.10 riscv64 i686 x86_64
@@ -57,6 +59,7 @@ fn run(mut args: Parser) -> Result<ExitCode> {
         "board" => return board::board(args),
         "netboard" => return board::netboard(args),
         "debian" => board::debian(args)?,
+        "score" => score::run(args)?,
         "help" => print!("{USAGE}"),
         other => bail!("no task is named {other}\n\n{USAGE}"),
     }

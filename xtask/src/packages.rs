@@ -30,6 +30,8 @@ pub const FOR_TESTS: &[&str] = &[
     "lld",
     "xz-utils",
     // Outside witnesses.
+    "bzip2",
+    "elfutils",
     "gdb-multiarch",
     "llvm",
     "qemu-user",

@@ -1,0 +1,23 @@
+// C++ frames, with tables, between C frames without. It needs no headers, so any cross compiler
+// builds it.
+
+static volatile int sink;
+
+struct Guard {
+    __attribute__((noinline)) ~Guard() { sink = sink + 1; }
+};
+
+__attribute__((noinline)) static void fail(void (*back)()) {
+    Guard guard;
+    back();
+    delete[] new volatile int[sink + 4];
+    throw 7;
+}
+
+extern "C" void through_cxx(void (*back)()) {
+    try {
+        fail(back);
+    } catch (int code) {
+        sink = code;
+    }
+}

@@ -1,0 +1,111 @@
+//! The true call stack, kept by watching calls and returns as the CPU makes them.
+
+use pocketprof_elf::{Arch, Machine};
+use pocketprof_unwind::Abi;
+
+use super::stub::Cpu;
+
+/// MIPS's lazy-binding stubs keep their caller's return address here, and never get control back.
+const MIPS_T7: usize = 15;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Entered {
+    Call,
+    /// The kernel's call of a signal handler, whose stack pointer was not seen.
+    Handler,
+    /// A signal, at an instruction that has not run yet.
+    Interruption,
+    /// Before the stepping began, so any one frame fits.
+    Unseen,
+}
+
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub entered: Entered,
+    /// Where it will go on, without the mode bit.
+    pub address: u64,
+    /// Its stack pointer then.
+    pub sp: u64,
+    /// Its frame registers then.
+    pub frame: [u64; 2],
+}
+
+pub struct Shadow {
+    machine: Machine,
+    abi: Abi,
+    /// Outermost first.
+    pub callers: Vec<Caller>,
+    /// A `longjmp` or a `throw` has moved the stack pointer but not yet jumped: no stack is true.
+    pub is_between_stacks: bool,
+}
+
+impl Shadow {
+    pub fn new(machine: Machine, abi: Abi) -> Shadow {
+        Shadow { machine, abi, callers: Vec::new(), is_between_stacks: false }
+    }
+
+    pub fn sp(&self, cpu: &Cpu) -> u64 {
+        cpu.general[usize::from(self.abi.sp)]
+    }
+
+    pub fn link(&self, cpu: &Cpu) -> u64 {
+        self.abi.link.map_or(0, |link| cpu.general[usize::from(link)] & !1)
+    }
+
+    pub fn push(&mut self, entered: Entered, address: u64, cpu: &Cpu) {
+        let frame = self.abi.frame.map(|register| cpu.general[usize::from(register)]);
+        self.callers.push(Caller { entered, address, sp: self.sp(cpu), frame });
+    }
+
+    /// Follows one step, of the instruction that starts with `code`. True if it was a call.
+    pub fn follow(&mut self, before: &Cpu, code: &[u8], after: &Cpu) -> bool {
+        let next = before.pc + self.distance_to_next(before, code);
+        let (sp, link) = (self.sp(after), self.link(after));
+        let has_jumped = after.pc != next;
+        let top = self.callers.last();
+
+        let is_back = |top: &Caller| match top.entered {
+            // Thumb-1's switch helpers return to an arm of the switch.
+            Entered::Call => {
+                sp == top.sp && (after.pc == top.address || has_jumped && after.pc == link)
+            }
+            _ => after.pc == top.address,
+        };
+        if top.is_some_and(is_back) {
+            self.callers.pop();
+        } else if has_jumped && link == next {
+            let is_stub = |top: &Caller| top.sp == sp && top.address == after.general[MIPS_T7] & !1;
+            if !(self.machine.arch == Arch::Mips && top.is_some_and(is_stub)) {
+                self.push(Entered::Call, link, after);
+                return true;
+            }
+        } else if self.is_between_stacks || top.is_some_and(|top| sp > top.sp) {
+            self.callers.retain(|caller| caller.sp > sp);
+            self.is_between_stacks = !has_jumped;
+        }
+        false
+    }
+
+    /// How far the instruction reaches, with its delay slot if it is a call.
+    fn distance_to_next(&self, cpu: &Cpu, code: &[u8]) -> u64 {
+        let first = self.machine.endian.u16(code, 0).unwrap_or(0);
+        match (self.machine.arch, cpu.has_mode_bit) {
+            (Arch::Arm, true) if first < 0xe800 => 2,
+            (Arch::Riscv, _) if first & 3 != 3 => 2,
+            (Arch::Mips, true) if first >> 11 == 3 => 6,
+            (Arch::Mips, true) if first >> 11 == 30 || first & 0xf8df == 0xe840 => 4,
+            (Arch::Mips, true) => 2,
+            (Arch::Mips, false) if self.has_delay_slot(code) => 8,
+            _ => 4,
+        }
+    }
+
+    fn has_delay_slot(&self, code: &[u8]) -> bool {
+        let word = self.machine.endian.u32(code, 0).unwrap_or(0);
+        match word >> 26 {
+            0 => matches!(word & 63, 8 | 9),
+            17 => word >> 21 & 31 == 8,
+            opcode => matches!(opcode, 1..=7 | 20..=23 | 29),
+        }
+    }
+}

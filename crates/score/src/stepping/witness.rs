@@ -1,0 +1,70 @@
+//! Who is right where the code contradicts its CFI? This holds the static score's truth against
+//! the real registers and stack, at each address that a run reaches.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+
+use super::programs::{self, Launch};
+use super::shadow::Entered;
+use super::trace;
+use crate::corpus::Binary;
+use crate::rules::{Observed, Witnessed};
+use crate::{Tally, Verdict};
+
+/// Distinct addresses. One that was wrong at any visit counts as wrong.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Confirmed {
+    pub cfi: Tally,
+    pub stale_cfi: Tally,
+}
+
+/// Steps through a build of bzip2 as it compresses and expands.
+pub fn confirm(binary: &Binary, max_steps: u64) -> Result<Confirmed> {
+    let prepared = binary.prepare()?;
+    let truths = Witnessed::read(&prepared)?.top_frame_truths()?;
+    let root = programs::root(binary.isa, "libstdc++6")?;
+    let elf = prepared.elf.canonicalize()?;
+    let mut verdicts = HashMap::new();
+    for args in [["-c", "text"], ["-dc", "text.bz2"]] {
+        trace(Launch::new(binary.isa, &root, elf.clone(), &args)?, max_steps, |tracer, space| {
+            let here = space.locate(tracer.cpu.pc).filter(|(path, _)| *path == elf);
+            let Some((address, truth)) = here.and_then(|(_, at)| truths.get_key_value(&at)) else {
+                return;
+            };
+            let Some(caller) = tracer.shadow.callers.last().filter(|c| c.entered == Entered::Call)
+            else {
+                return;
+            };
+            let machine = tracer.stub.machine;
+            let holds = truth.holds_in(&Observed {
+                registers: &tracer.cpu.general,
+                word: &|address| machine.word(&tracer.stub.read(address, 8), 0),
+                cfa: caller.sp,
+                at_entry: [caller.address, caller.frame[0], caller.frame[1]],
+            });
+            let verdict = verdicts.entry(*address).or_insert(Verdict::Right);
+            *verdict = if holds { *verdict } else { Verdict::Wrong };
+        })?;
+    }
+    let mut confirmed = Confirmed::default();
+    for (address, verdict) in verdicts {
+        if verdict == Verdict::Wrong {
+            eprintln!("{} {}: refuted at {:x}", binary.isa, binary.name, address.0);
+        }
+        let is_stale = truths[&address].is_stale();
+        if is_stale { &mut confirmed.stale_cfi } else { &mut confirmed.cfi }.count(verdict);
+    }
+    Ok(confirmed)
+}
+
+pub fn print(binaries: &[Binary], max_steps: u64) -> Result<()> {
+    println!(
+        "code    binary             | CFI stands, confirmed% refuted% | CFI is stale, the same"
+    );
+    for binary in binaries.iter().filter(|binary| binary.name.starts_with("bzip2")) {
+        let Confirmed { cfi, stale_cfi } = confirm(binary, max_steps)?;
+        println!("{:7} {:18} |{cfi:32}  |{stale_cfi}", binary.isa, binary.name);
+    }
+    Ok(())
+}
