@@ -55,6 +55,13 @@ impl Names {
         self.ends.push(self.frames.len() as u32);
     }
 
+    /// Points every frame to `new_ids[its function]`.
+    pub fn renumber_functions(&mut self, new_ids: &[FunctionId]) {
+        for frame in &mut self.frames {
+            frame.function = new_ids[frame.function.0 as usize];
+        }
+    }
+
     /// Never empty. Inlined calls come first, innermost first; the last is the real function.
     #[inline]
     pub fn frames(&self, location: LocationId) -> &[Frame] {

@@ -49,6 +49,12 @@ impl Spelling {
         }
         let mut name = BoundedName(String::new());
         cpp_demangle::Symbol::new(symbol).ok()?.structured_demangle(&mut name, &options).ok()?;
+        // The demangler leaves these on the members of local classes, such as lambdas.
+        if !self.signatures
+            && let Some(plain) = name.0.strip_suffix(" const")
+        {
+            name.0.truncate(plain.len());
+        }
         Some(name.0)
     }
 }

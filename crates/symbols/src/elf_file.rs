@@ -3,7 +3,7 @@
 use memmap2::Mmap;
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{Endianness, elf};
-use pocketprof_elf::{Headers, Machine};
+use pocketprof_elf::{ElfAddr, Headers, Layout, Machine, Segment};
 use std::fs::{self, File};
 use std::io;
 use std::ops::Range;
@@ -16,6 +16,8 @@ pub struct ElfFile {
     pub sections: Vec<Section>,
     /// The executable segments' addresses, which a debug-only file keeps too.
     pub code: Vec<Range<u64>>,
+    /// Its headers describe more than it holds.
+    pub is_cut_short: bool,
     bytes: Box<dyn AsRef<[u8]> + Send + Sync>,
 }
 
@@ -27,6 +29,12 @@ pub struct Section {
     pub addresses: Range<u64>,
     pub link: usize,
     in_file: Option<(u64, u64)>,
+}
+
+impl Section {
+    pub fn is_code(&self) -> bool {
+        self.flags.contains(elf::SHF_EXECINSTR)
+    }
 }
 
 /// Opens regular files only: opening a FIFO blocks, and opening a device can set it off.
@@ -56,12 +64,12 @@ impl ElfFile {
         bytes: impl AsRef<[u8]> + Send + Sync + 'static,
     ) -> Option<ElfFile> {
         let headers = Headers::parse(&bytes)?;
-        let (sections, code) = if headers.machine.is_64_bit {
+        let Tables { sections, code, is_cut_short } = if headers.machine.is_64_bit {
             tables::<elf::FileHeader64<Endianness>>(bytes.as_ref())
         } else {
             tables::<elf::FileHeader32<Endianness>>(bytes.as_ref())
         }?;
-        Some(ElfFile { path, headers, sections, code, bytes: Box::new(bytes) })
+        Some(ElfFile { path, headers, sections, code, is_cut_short, bytes: Box::new(bytes) })
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -94,6 +102,51 @@ impl ElfFile {
         self.bytes().get(usize::try_from(offset).ok()?..)?.get(..usize::try_from(size).ok()?)
     }
 
+    pub fn section_data(&self, name: &str) -> Option<&[u8]> {
+        self.data(self.section(name)?)
+    }
+
+    /// What is loaded from `address` to the end of its segment.
+    pub fn loaded_from(&self, address: u64) -> Option<&[u8]> {
+        let segment = self.headers.layout.segment_at(ElfAddr(address))?;
+        let bytes = self.bytes().get(usize::try_from(segment.offset.0).ok()?..)?;
+        let size = usize::try_from(segment.size).map_or(bytes.len(), |size| size.min(bytes.len()));
+        bytes.get(usize::try_from(address - segment.address.0).ok()?..size)
+    }
+
+    /// False for a debug-only file, whose segments no longer say where the code lay.
+    pub fn has_code(&self) -> bool {
+        let is_absent = |section: &Section| section.is_code() && section.in_file.is_none();
+        let mut segments = self.headers.layout.0.iter();
+        !self.sections.iter().any(is_absent) && segments.any(|s| s.executable && s.size > 0)
+    }
+
+    pub fn has_symtab(&self) -> bool {
+        self.sections.iter().any(|section| section.kind == elf::SHT_SYMTAB)
+    }
+
+    pub fn has_dwarf(&self) -> bool {
+        self.section_data(".debug_info").or(self.section_data(".zdebug_info")).is_some()
+    }
+
+    /// How far this file's addresses lie from those of the copy that ran, which had `layout`.
+    ///
+    /// Prelinking moves a whole library after its debug copy was put aside. Other tools grow the
+    /// code's segment at one end, and move nothing.
+    pub fn shift_from(&self, layout: &Layout) -> i64 {
+        let ran = || layout.0.iter().filter(|segment| segment.executable);
+        let shares_an_end = |segment: &Segment| {
+            let (start, end) = (segment.address.0, segment.address.0.wrapping_add(segment.size));
+            self.code.iter().any(|code| code.start == start || code.end == end)
+        };
+        match (ran().next(), self.code.first()) {
+            (Some(first), Some(code)) if !ran().any(shares_an_end) => {
+                code.start.wrapping_sub(first.address.0) as i64
+            }
+            _ => 0,
+        }
+    }
+
     pub fn is_go(&self) -> bool {
         self.section(".go.buildinfo").or(self.section(".gopclntab")).is_some()
     }
@@ -105,21 +158,33 @@ pub fn c_string(bytes: &[u8], at: usize) -> Option<&[u8]> {
     Some(&rest[..memchr::memchr(0, rest)?])
 }
 
-fn tables<H: FileHeader<Endian = Endianness>>(
-    bytes: &[u8],
-) -> Option<(Vec<Section>, Vec<Range<u64>>)> {
+struct Tables {
+    sections: Vec<Section>,
+    code: Vec<Range<u64>>,
+    is_cut_short: bool,
+}
+
+fn tables<H: FileHeader<Endian = Endianness>>(bytes: &[u8]) -> Option<Tables> {
     let header = H::parse(bytes).ok()?;
     let endian = header.endian().ok()?;
     let range =
         |start: H::Word, size: H::Word| start.into()..start.into().saturating_add(size.into());
 
-    let segments = header.program_headers(endian, bytes).unwrap_or_default().iter();
+    let segments = header.program_headers(endian, bytes).unwrap_or_default();
     let code = segments
+        .iter()
         .filter(|s| s.p_type(endian) == elf::PT_LOAD && s.p_flags(endian).contains(elf::PF_X))
         .map(|segment| range(segment.p_vaddr(endian), segment.p_memsz(endian)));
 
     // A file that was cut short loses its section headers first, and is still of use.
-    let table = header.section_headers(endian, bytes).unwrap_or_default();
+    let table = header.section_headers(endian, bytes);
+    let is_cut_short = match table {
+        Ok([]) => segments
+            .iter()
+            .any(|s| s.p_type(endian) == elf::PT_LOAD && s.data(endian, bytes).is_err()),
+        _ => table.is_err(),
+    };
+    let table = table.unwrap_or_default();
     let names = header.shstrndx(endian, bytes).ok().and_then(|index| table.get(index as usize));
     let names = names.and_then(|names| usize::try_from(names.sh_offset(endian).into()).ok());
     let sections = table.iter().map(|section| Section {
@@ -130,5 +195,5 @@ fn tables<H: FileHeader<Endian = Endianness>>(
         link: section.sh_link(endian) as usize,
         in_file: section.file_range(endian),
     });
-    Some((sections.collect(), code.collect()))
+    Some(Tables { sections: sections.collect(), code: code.collect(), is_cut_short })
 }

@@ -10,6 +10,12 @@ pub struct SymbolOptions {
     pub symbols: Vec<PathBuf>,
     /// The program, for formats that do not name it.
     pub binary: Option<PathBuf>,
+    /// The kernel with its debug information.
+    pub vmlinux: Option<PathBuf>,
+    /// The URLs of debuginfod servers. With none, nothing touches the network.
+    pub debuginfod: Vec<String>,
+    /// The cache's folder, instead of the user's default one.
+    pub cache: Option<PathBuf>,
     /// Whether inlined calls get frames of their own.
     pub inlines: bool,
     /// Whether frames get source files and lines.

@@ -4,7 +4,8 @@
 //! are sorted, the table is read once as it lies, and only the symbols that were hit are ranked.
 
 use crate::claims::{first_claims, inside};
-use crate::elf_file::{ElfFile, c_string};
+use crate::dynamic::Dynamic;
+use crate::elf_file::{ElfFile, Section, c_string};
 use object::read::elf::Sym;
 use object::{Endianness, elf, pod};
 use std::borrow::Cow;
@@ -55,6 +56,11 @@ impl<'a> SymbolTable<'a> {
         })
     }
 
+    /// The exported symbols, whether or not the file has section headers.
+    pub fn dynamic(file: &'a ElfFile) -> Option<SymbolTable<'a>> {
+        SymbolTable::in_section(file, elf::SHT_DYNSYM).or_else(|| Dynamic::of(file)?.symbols())
+    }
+
     pub fn get(&'a self, index: usize) -> Option<Symbol<'a>> {
         if self.file.machine().is_64_bit {
             self.read::<elf::Sym64<Endianness>>(index)
@@ -102,14 +108,13 @@ impl<'a> Symbol<'a> {
             // Assembly labels, but not the `$t`, `$d` and `$x` that mark a change of encoding.
             elf::STT_NOTYPE => {
                 let is_marker = |name: &[u8]| matches!(name, [] | [b'$', ..] | [b'.', b'L', ..]);
-                self.home().is_some_and(|home| home.flags.contains(elf::SHF_EXECINSTR))
-                    && !is_marker(self.versioned_name())
+                self.home().is_some_and(Section::is_code) && !is_marker(self.versioned_name())
             }
             _ => false,
         }
     }
 
-    fn home(&self) -> Option<&'a crate::elf_file::Section> {
+    fn home(&self) -> Option<&'a Section> {
         self.table.file.sections.get(usize::from(self.section.0))
     }
 
@@ -151,7 +156,9 @@ impl<'a> Symbol<'a> {
             self.is_obsolete(),
             name.starts_with(b"__GI_"),
         ];
-        let underscores = name.iter().take_while(|&&byte| byte == b'_').count();
+        // The vDSO's plain aliases would look like the C library's functions that call them.
+        let plain = name.strip_prefix(b"__vdso_").unwrap_or(name);
+        let underscores = plain.iter().take_while(|&&byte| byte == b'_').count();
         // `open` is better known than `open64`. Among private names, agree with perf.
         let length = if is_local { usize::MAX - name.len() } else { name.len() };
         (flaws, underscores, self.binding == elf::STB_WEAK, length, name)
