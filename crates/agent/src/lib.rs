@@ -7,6 +7,8 @@ mod events;
 #[cfg(target_os = "linux")]
 mod linux;
 pub mod options;
+pub mod output;
+pub mod status;
 pub mod text;
 
 pub use error::{Error, Result};

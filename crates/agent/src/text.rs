@@ -1,9 +1,16 @@
 //! Text for people: messages, numbers and shell words.
 
-use std::io::Write;
+use std::io::{self, Write};
+use std::sync::OnceLock;
+
+/// Once set, this gets the messages: an agent sends them to its host.
+pub(crate) static LISTENER: OnceLock<fn(&str)> = OnceLock::new();
 
 /// Prints a message. Users' text in it cannot drive the terminal, and a closed stream is no fault.
 pub fn say(message: &str) {
+    if let Some(listener) = LISTENER.get() {
+        return listener(message);
+    }
     let mut line = String::from("pocketprof: ");
     for character in message.chars() {
         match character.is_control() {
@@ -12,7 +19,13 @@ pub fn say(message: &str) {
         }
     }
     line.push('\n');
-    _ = std::io::stderr().write_all(line.as_bytes());
+    _ = io::stderr().write_all(line.as_bytes());
+}
+
+/// An error's text without its number.
+pub fn reason(error: &io::Error) -> String {
+    let text = error.to_string();
+    text.split(" (os error").next().unwrap_or_default().to_lowercase()
 }
 
 /// `1 sample`, `12,345 samples`.

@@ -13,7 +13,7 @@ pub mod perf_map;
 mod reader;
 mod samples;
 mod sink;
-mod wire;
+pub mod wire;
 mod writer;
 
 pub use chunk::{SIGNATURE_BYTES, is_recording};

@@ -2,7 +2,7 @@
 
 use alloc::{string::String, vec::Vec};
 
-pub(crate) trait Wire: Sized {
+pub trait Wire: Sized {
     fn put(&self, out: &mut Vec<u8>);
 
     /// Takes a value from the front of `input`.

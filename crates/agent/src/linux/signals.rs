@@ -8,6 +8,8 @@ static WAKE_FD: AtomicI32 = AtomicI32::new(-1);
 static ARRIVED: AtomicU32 = AtomicU32::new(0);
 /// Zero, or a signal's number, plus [`FROM_PROCESS`].
 static PENDING: AtomicU32 = AtomicU32::new(0);
+/// A process whose SIGINT and SIGQUIT go to our whole group, as a terminal's do.
+pub static TERMINAL_PID: AtomicI32 = AtomicI32::new(-1);
 const FROM_PROCESS: u32 = 1 << 8;
 
 #[derive(Clone, Copy, Debug)]
@@ -71,7 +73,8 @@ extern "C" fn on_signal(signal: i32, info: *mut libc::siginfo_t, _: *mut libc::c
     // one byte of a static string.
     unsafe {
         if signal != libc::SIGCHLD {
-            let from_process = if (*info).si_code <= 0 { FROM_PROCESS } else { 0 };
+            let is_key = signal != libc::SIGTERM && (*info).si_pid() == TERMINAL_PID.load(Relaxed);
+            let from_process = if (*info).si_code <= 0 && !is_key { FROM_PROCESS } else { 0 };
             PENDING.store(signal as u32 + from_process, Relaxed);
         }
         let errno = *libc::__errno_location();

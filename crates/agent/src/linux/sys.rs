@@ -1,17 +1,12 @@
 //! Small system calls that `std` lacks, behind safe functions.
 
+pub use crate::text::reason;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::RawFd;
 
 pub fn check<T: PartialOrd + Default>(result: T) -> io::Result<T> {
     if result < T::default() { Err(io::Error::last_os_error()) } else { Ok(result) }
-}
-
-/// An error's text without its number.
-pub fn reason(error: &io::Error) -> String {
-    let text = error.to_string();
-    text.split(" (os error").next().unwrap_or_default().to_lowercase()
 }
 
 pub fn clock_ns(clock: libc::clockid_t) -> u64 {
@@ -61,15 +56,4 @@ pub fn take_headroom() {
     }
     // SAFETY: no pointers. It fails without privilege, which only makes losses likelier.
     unsafe { libc::setpriority(libc::PRIO_PROCESS as _, 0, -20) };
-}
-
-/// The width of the terminal on standard error, if we are its foreground job.
-pub fn foreground_terminal_width() -> Option<usize> {
-    let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
-    // SAFETY: the ioctl writes one `winsize`; the other calls take no pointers.
-    let is_ours = unsafe {
-        libc::ioctl(2, libc::TIOCGWINSZ, &mut size) == 0 && libc::tcgetpgrp(2) == libc::getpgrp()
-    };
-    // Serial consoles report no size.
-    is_ours.then_some(if size.ws_col == 0 { 80 } else { size.ws_col.into() })
 }

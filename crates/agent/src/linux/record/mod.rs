@@ -1,20 +1,18 @@
 //! `record`, from start to end.
 
-mod output;
 mod recorder;
 mod start;
-mod status;
 
 use super::child::Child;
 use super::files::{HitFile, LiveSystem};
 use super::signals::{Signals, Stop};
 use super::{attach, procfs, sys};
 use crate::options::{DEFAULT_FILE, RecordOptions, Target};
+use crate::output::Output;
+use crate::status::StatusLine;
 use crate::text::{self, count, say};
 use crate::{Error, Result};
-use output::Output;
 use recorder::Recorder;
-use status::StatusLine;
 
 const SECOND_NS: u64 = 1_000_000_000;
 const TICK_NS: u64 = SECOND_NS / 4;
@@ -40,6 +38,8 @@ pub struct Wiring {
     pub keeps_files: bool,
     /// Write here; the options' output is then only its name.
     pub output: Option<Box<dyn std::io::Write>>,
+    /// Shows the live status, in place of this process's terminal.
+    pub status: Option<StatusLine>,
 }
 
 /// Records until the processes end, the time is up or a signal asks us to stop.
@@ -75,7 +75,7 @@ pub fn record(options: &RecordOptions, wiring: Wiring) -> Result<Recorded> {
     if let Some(child) = &mut child {
         child.release()?;
     }
-    let status = StatusLine::new(options.quiet);
+    let status = wiring.status.unwrap_or_else(|| StatusLine::new(options.quiet));
     let mut session = Session { options, recorder, child, pids, signals, status, stop: None };
     let result = session.run();
     session.status.clear();

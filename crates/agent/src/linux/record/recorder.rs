@@ -1,10 +1,10 @@
 //! Moves the sampler's records through capture into chunks, and the chunks to the output.
 
-use super::output::Output;
 use crate::Result;
 use crate::linux::files::{LiveSystem, read_memory};
 use crate::linux::perf::Sampler;
 use crate::linux::{attach, sys};
+use crate::output::Output;
 use pocketprof_capture::perf::Record;
 use pocketprof_capture::{Capture, Walked};
 use pocketprof_recording::{Ending, Losses, Setup, Sink, StackEnd, Writer};

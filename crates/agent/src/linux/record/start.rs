@@ -1,6 +1,5 @@
 //! Gets from the options to a recorder whose events are open.
 
-use super::output::Output;
 use super::recorder::Recorder;
 use crate::linux::child::Child;
 use crate::linux::files::LiveSystem;
@@ -8,6 +7,7 @@ use crate::linux::machine::{self, Kernel};
 use crate::linux::perf::Sampler;
 use crate::linux::{attach, procfs, sys};
 use crate::options::{RecordOptions, Target};
+use crate::output::Output;
 use crate::{Error, Result};
 use pocketprof_capture::Capture;
 use pocketprof_capture::perf::Record;

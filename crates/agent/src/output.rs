@@ -1,13 +1,14 @@
 //! Where the recording goes. An existing file is moved aside, and only once there is a new one.
 
-use crate::linux::sys::reason;
+use crate::text::reason;
 use crate::{Error, Result};
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, IsTerminal, Write};
-use std::os::fd::AsFd;
+#[cfg(unix)]
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+#[cfg(unix)]
 const OWNER_ONLY: u32 = 0o600;
 
 pub struct Output {
@@ -30,8 +31,12 @@ impl Output {
                     "`-o -` would write a recording to the terminal; redirect it",
                 ));
             }
+            #[cfg(unix)]
+            let stdout = std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned();
+            #[cfg(windows)]
             let stdout =
-                io::stdout().as_fd().try_clone_to_owned().map_err(|e| Error::new(reason(&e)))?;
+                std::os::windows::io::AsHandle::as_handle(&io::stdout()).try_clone_to_owned();
+            let stdout = stdout.map_err(|error| Error::new(reason(&error)))?;
             return Ok(Output::stream("standard output", Box::new(File::from(stdout))));
         }
         let name = path.to_string_lossy();
@@ -91,19 +96,21 @@ impl Drop for Output {
 
 fn open(path: &Path) -> io::Result<(File, Option<(PathBuf, PathBuf)>)> {
     // Devices and FIFOs are written as they are, and an empty file holds nothing to keep.
-    if let Some(existing) =
-        fs::metadata(path).ok().filter(|file| !file.is_file() || file.len() == 0)
-    {
+    if fs::metadata(path).is_ok_and(|file| !file.is_file() || file.len() == 0) {
         let file = File::options().write(true).open(path)?;
-        if existing.is_file() {
-            file.set_permissions(Permissions::from_mode(OWNER_ONLY))?;
+        #[cfg(unix)]
+        if file.metadata()?.is_file() {
+            file.set_permissions(fs::Permissions::from_mode(OWNER_ONLY))?;
         }
         return Ok((file, None));
     }
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
     let temporary = path.with_file_name(format!(".pocketprof-{}.new", std::process::id()));
     _ = fs::remove_file(&temporary);
-    let file = File::options().write(true).create_new(true).mode(OWNER_ONLY).open(&temporary)?;
+    let mut options = File::options();
+    #[cfg(unix)]
+    options.mode(OWNER_ONLY);
+    let file = options.write(true).create_new(true).open(&temporary)?;
     Ok((file, Some((temporary, path))))
 }
 
