@@ -5,6 +5,7 @@ mod filter_args;
 mod info;
 mod input;
 mod output;
+mod record;
 mod report;
 mod symbol_args;
 
@@ -21,6 +22,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Record a command or running processes
+    Record(record::RecordArgs),
     /// Show where the time went
     Report(report::ReportArgs),
     /// Describe a profile: what ran, where, and how well it was recorded
@@ -31,6 +34,7 @@ enum Command {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Record(args) => return Ok(record::run(args)),
         Command::Report(args) => report::run(args)?,
         Command::Info(args) => info::run(args)?,
         Command::Export(args) => export::run(args)?,
