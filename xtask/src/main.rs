@@ -1,5 +1,6 @@
 //! `cargo xtask`: the project's chores. `docs/development.md` describes them.
 
+mod bench;
 mod board;
 mod dist;
 mod packages;
@@ -20,6 +21,7 @@ Usage: cargo xtask TASK
       --full            also cross-build the whole pocketprof for each ARCH
       --archive         also pack a release archive
   install [ARCH...]   Put the agents where an installed pocketprof finds them
+  bench [PART...]     Measure the recorder beside perf. PART: python c++ sqlite deep size start
   board NAME [OPTION...] 'COMMANDS'
                       Boot an emulated board, and run shell commands in its /job
   netboard [OPTION...] COMMAND [ARG...]
@@ -56,6 +58,7 @@ fn run(mut args: Parser) -> Result<ExitCode> {
         "test" => test::run(args)?,
         "dist" => dist::dist(args)?,
         "install" => dist::install(args)?,
+        "bench" => bench::bench(args)?,
         "board" => return board::board(args),
         "netboard" => return board::netboard(args),
         "debian" => board::debian(args)?,
