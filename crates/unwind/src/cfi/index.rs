@@ -25,7 +25,10 @@ impl Index {
         let span = code.headers.eh_frame_hdr?;
         let mut bytes = [0; 16];
         let count = code.file.read_at(span.offset.0, &mut bytes);
-        let header = EhFrameHdr::from(Bytes::new(&bytes[..count], gimli_endian(machine.endian)));
+        // gimli wants all of the table that it is told of, so tell it of none.
+        let mut start = bytes;
+        start[2] = gimli::DW_EH_PE_omit.0;
+        let header = EhFrameHdr::from(Bytes::new(&start[..count], gimli_endian(machine.endian)));
         let bases = BaseAddresses::default().set_eh_frame_hdr(span.address.0);
         let header = header.parse(&bases, machine.word_bytes() as u8).ok()?;
 
