@@ -20,6 +20,23 @@ const CLONE_TAGS: [&str; 10] = [
     "specialized",
 ];
 
+const RESPELLINGS: [(&str, &str); 5] = [
+    // What is left of an empty parameter pack.
+    (", >", ">"),
+    (", , ", ", "),
+    ("std::basic_istream<char, std::char_traits<char> >", "std::istream"),
+    ("std::basic_iostream<char, std::char_traits<char> >", "std::iostream"),
+    ("std::basic_ostream<char, std::char_traits<char> >", "std::ostream"),
+];
+
+const NUMBER_SUFFIXES: [(&str, &str); 5] = [
+    ("unsigned int", "u"),
+    ("long", "l"),
+    ("unsigned long", "ul"),
+    ("long long", "ll"),
+    ("unsigned long long", "ull"),
+];
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Spelling {
     pub signatures: bool,
@@ -43,20 +60,42 @@ impl Spelling {
         if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
             return Some(format!("{rust:#}"));
         }
+        let (parsed, unparsed) = cpp_demangle::Symbol::with_tail(symbol).ok()?;
         let mut options = DemangleOptions::new().no_return_type();
-        if !self.signatures {
+        // Some return types are beyond the parser, but the name comes before them.
+        let has_signature = self.signatures && unparsed.is_empty();
+        if !has_signature {
             options = options.no_params();
         }
         let mut name = BoundedName(String::new());
-        cpp_demangle::Symbol::new(symbol).ok()?.structured_demangle(&mut name, &options).ok()?;
-        // The demangler leaves these on the members of local classes, such as lambdas.
-        if !self.signatures
-            && let Some(plain) = name.0.strip_suffix(" const")
-        {
-            name.0.truncate(plain.len());
-        }
-        Some(name.0)
+        parsed.structured_demangle(&mut name, &options).ok()?;
+        // The demangler leaves this on the members of local classes, such as lambdas.
+        let plain = name.0.strip_suffix(" const").filter(|_| !has_signature);
+        Some(as_binutils_spells(plain.unwrap_or(&name.0)))
     }
+}
+
+/// Makes names equal to those of perf and gdb, which are also shorter.
+fn as_binutils_spells(name: &str) -> String {
+    let mut name = name.to_owned();
+    for (long, short) in RESPELLINGS {
+        while name.contains(long) {
+            name = name.replace(long, short);
+        }
+    }
+    // `(unsigned int)8` becomes `8u`.
+    let mut pieces = name.split('(');
+    let mut spelled = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let literal = piece.split_once(')').and_then(|(kind, rest)| {
+            let suffix = NUMBER_SUFFIXES.iter().find(|known| known.0 == kind)?.1;
+            let end =
+                rest.find(|c: char| c != '-' && !c.is_ascii_digit()).filter(|&end| end > 0)?;
+            Some([&rest[..end], suffix, &rest[end..]])
+        });
+        spelled.extend(literal.unwrap_or(["(", piece, ""]));
+    }
+    spelled
 }
 
 pub fn is_mangled(symbol: &str) -> bool {
@@ -107,6 +146,14 @@ mod tests {
             ("_ZN2ns5Class6methodEid.cold", "ns::Class::method"),
             ("_ZNK2ns5Class3getEv@plt", "ns::Class::get@plt"),
             ("_ZN12_GLOBAL__N_14spinEv", "(anonymous namespace)::spin"),
+            ("_ZN9int_rangeILj3EEaSERKS0_", "int_range<3u>::operator="),
+            ("_ZN7ManagerI8FunctionJEE5clearEv", "Manager<Function>::clear"),
+            ("_ZNSi4readEPcl", "std::istream::read"),
+            ("_ZZ3runlENKUllE_clEl", "run(long)::{lambda(long)#1}::operator()"),
+            (
+                "_Z10multiple_pILj1EljEN10if_nonpolyIT1_bXsr15poly_int_traitsIS1_E7is_polyEE4typeEv",
+                "multiple_p<1u, long, unsigned int>",
+            ),
             ("_Z3maxIiET_S0_S0_", "max<int>"),
             ("_ZN4core3fmt5write17h0123456789abcdefE.llvm.123", "core::fmt::write"),
             ("_RNvNtCs1234_7mycrate3foo3bar", "mycrate::foo::bar"),

@@ -8,7 +8,7 @@ use crate::find::{FileFinder, Files};
 use crate::function_bounds::function_starts;
 use crate::plt::Plt;
 use crate::stubs::x86_jump_target;
-use crate::symbol_table::{Probe, SymbolTable, owners};
+use crate::symbol_table::{SymbolTable, owners};
 use object::elf;
 use pocketprof_elf::Arch;
 use rustc_hash::FxHashMap;
@@ -63,10 +63,21 @@ impl Reading<'_> {
         let tables: Vec<_> =
             private.into_iter().chain(exported).map(|t| (t, with_shift(t))).collect();
 
-        if let Some(code) = code {
-            self.add_function_starts(code, findings);
+        let from_eh_frame =
+            code.and_then(|code| Some((function_starts(code)?, (self.shift_of)(code))));
+        let function_start = |finding: &Finding| {
+            finding.function_start.or_else(|| {
+                let (start_of, shift) = from_eh_frame.as_ref()?;
+                Some(
+                    start_of(finding.address.saturating_add_signed(*shift))?
+                        .wrapping_sub(*shift as u64),
+                )
+            })
+        };
+        add_symbols(&tables, findings, function_start);
+        for finding in findings.iter_mut().filter(|finding| finding.symbol.is_none()) {
+            finding.function_start = function_start(finding);
         }
-        add_symbols(&tables, findings);
         if let Some(code) = code {
             self.add_stubs(code, exported.as_ref(), &tables, findings);
         }
@@ -76,15 +87,6 @@ impl Reading<'_> {
         let file = self.files.dwarf.as_deref()?;
         let error = self.add_dwarf(file, &tables, findings)?;
         Some(format!("{} was read in part: {error}", file.path.display()))
-    }
-
-    fn add_function_starts(&self, code: &ElfFile, findings: &mut [Finding]) {
-        let Some(start_of) = function_starts(code) else { return };
-        let shift = (self.shift_of)(code);
-        for finding in findings.iter_mut().filter(|finding| finding.function_start.is_none()) {
-            let start = start_of(finding.address.saturating_add_signed(shift));
-            finding.function_start = start.map(|start| start.wrapping_sub(shift as u64));
-        }
     }
 
     fn add_stubs(
@@ -142,18 +144,19 @@ impl Reading<'_> {
     }
 }
 
-fn add_symbols(tables: &Tables, findings: &mut [Finding]) {
+fn add_symbols(
+    tables: &Tables,
+    findings: &mut [Finding],
+    function_start: impl Fn(&Finding) -> Option<u64>,
+) {
     // Tables that count alike are read together, so that each one's symbols bound the other's.
     for alike in tables.chunk_by(|a, b| a.1 == b.1) {
         let moved = |address: u64| address.saturating_add_signed(alike[0].1);
-        let probe = |finding: &Finding| Probe {
-            address: moved(finding.address),
-            function_start: finding.function_start.map(moved),
-        };
-        let probes: Vec<Probe> = findings.iter().map(probe).collect();
+        let addresses: Vec<u64> = findings.iter().map(|finding| moved(finding.address)).collect();
         let alike: Vec<SymbolTable> = alike.iter().map(|table| table.0).collect();
+        let owners = owners(&alike, &addresses, |at| function_start(&findings[at]).map(moved));
         let mut latest: Option<(u64, Arc<str>)> = None;
-        for (finding, owner) in findings.iter_mut().zip(owners(&alike, &probes)) {
+        for (finding, owner) in findings.iter_mut().zip(owners) {
             if let Some(owner) = owner.filter(|_| finding.symbol.is_none()) {
                 latest.take_if(|latest| latest.0 != owner.start);
                 let name = latest.get_or_insert_with(|| (owner.start, owner.code_name().into()));
@@ -177,7 +180,7 @@ fn symbols_of_copies(
         |&copy: &u64| Finding { address: copy.wrapping_sub(shift as u64), ..Finding::default() };
     let mut findings: Vec<Finding> = copies.iter().map(at).collect();
     if !findings.is_empty() {
-        add_symbols(tables, &mut findings);
+        add_symbols(tables, &mut findings, |_| None);
     }
     copies
         .into_iter()

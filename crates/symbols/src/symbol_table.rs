@@ -36,13 +36,6 @@ pub struct Symbol<'a> {
     section: elf::SymbolSection,
 }
 
-/// An address to name, and where its function starts if unwind information tells.
-#[derive(Clone, Copy)]
-pub struct Probe {
-    pub address: u64,
-    pub function_start: Option<u64>,
-}
-
 impl<'a> SymbolTable<'a> {
     pub fn in_section(file: &'a ElfFile, kind: elf::SectionType) -> Option<SymbolTable<'a>> {
         let of_kind = |kind| file.sections.iter().find(|section| section.kind == kind);
@@ -165,17 +158,23 @@ impl<'a> Symbol<'a> {
     }
 }
 
-/// The symbol that owns each of `probes`, which are sorted by address.
-pub fn owners<'a>(tables: &'a [SymbolTable<'a>], probes: &[Probe]) -> Vec<Option<Symbol<'a>>> {
-    let addresses: Vec<u64> = probes.iter().map(|probe| probe.address).collect();
+/// The symbol that owns each of the sorted `addresses`.
+///
+/// `function_start` tells, by position, where unwind information lets an address's function start.
+pub fn owners<'a>(
+    tables: &'a [SymbolTable<'a>],
+    addresses: &[u64],
+    function_start: impl Fn(usize) -> Option<u64>,
+) -> Vec<Option<Symbol<'a>>> {
     let mut hit = Vec::new();
     // For the gap before each address: its last symbol with no size, and the last end of a symbol.
-    let mut labels: Vec<Option<Symbol>> = vec![None; probes.len() + 1];
-    let mut ends = vec![0; probes.len() + 1];
+    let mut labels: Vec<Option<Symbol>> = vec![None; addresses.len() + 1];
+    let mut ends = vec![0; addresses.len() + 1];
     let mut lists_private_functions = false;
 
     for symbol in tables.iter().flat_map(SymbolTable::code) {
-        let covered = inside(&addresses, symbol.start..symbol.end());
+        lists_private_functions |= symbol.binding == elf::STB_LOCAL;
+        let covered = inside(addresses, symbol.start..symbol.end());
         if symbol.size == 0 {
             let label = &mut labels[covered.start];
             let order = |symbol: &Symbol<'a>| (Reverse(symbol.start), symbol.rank());
@@ -184,7 +183,6 @@ pub fn owners<'a>(tables: &'a [SymbolTable<'a>], probes: &[Probe]) -> Vec<Option
             }
             continue;
         }
-        lists_private_functions |= symbol.binding == elf::STB_LOCAL;
         ends[covered.end] = symbol.end().max(ends[covered.end]);
         if !covered.is_empty() && !symbol.name().is_empty() {
             hit.push(symbol);
@@ -193,35 +191,34 @@ pub fn owners<'a>(tables: &'a [SymbolTable<'a>], probes: &[Probe]) -> Vec<Option
 
     // Where symbols nest, the innermost wins.
     hit.sort_by_cached_key(|symbol| (Reverse(symbol.start), symbol.rank()));
-    let mut owners = first_claims(&addresses, hit.into_iter().map(|s| (s.start..s.end(), s)));
+    let mut owners = first_claims(addresses, hit.into_iter().map(|s| (s.start..s.end(), s)));
 
-    let lists_private_functions = lists_private_functions || tables.iter().any(has_private_labels);
     let (mut label, mut end) = (None, 0);
-    for (index, probe) in probes.iter().enumerate() {
+    for (index, &address) in addresses.iter().enumerate() {
         label = labels[index].or(label);
         end = ends[index].max(end);
-        owners[index] = owners[index].or(label.filter(|label| {
-            label.start >= end && label_reaches(label, probe, lists_private_functions)
-        }));
+        owners[index] = owners[index].or_else(|| {
+            let label = label.filter(|label| label.start >= end && !label.name().is_empty())?;
+            label_reaches(&label, address, function_start(index), lists_private_functions)
+                .then_some(label)
+        });
     }
     owners
 }
 
-fn has_private_labels(table: &SymbolTable) -> bool {
-    table.code().any(|symbol| symbol.binding == elf::STB_LOCAL)
-}
-
-/// Whether the code from a symbol with no size up to `probe` can be no other function's.
-fn label_reaches(label: &Symbol, probe: &Probe, lists_private_functions: bool) -> bool {
-    if label.name().is_empty() {
-        return false;
-    }
-    if label.start == probe.address || probe.function_start == Some(label.start) {
+/// Whether the code from a symbol with no size up to `address` can be no other function's.
+fn label_reaches(
+    label: &Symbol,
+    address: u64,
+    function_start: Option<u64>,
+    lists_private_functions: bool,
+) -> bool {
+    if label.start == address || function_start == Some(label.start) {
         return true;
     }
     // The C run-time's last stub comes right before the first object file, which may be stripped.
     lists_private_functions
         && label.name() != b"frame_dummy"
-        && probe.function_start.is_none_or(|start| start < label.start)
-        && label.home().is_some_and(|home| home.addresses.contains(&probe.address))
+        && function_start.is_none_or(|start| start < label.start)
+        && label.home().is_some_and(|home| home.addresses.contains(&address))
 }
