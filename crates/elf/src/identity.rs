@@ -1,6 +1,6 @@
 //! How the host tells that a file is the one that ran.
 
-use crate::{ElfAddr, Headers, Source};
+use crate::{ElfAddr, Headers, Source, Span};
 use alloc::vec::Vec;
 use core::fmt;
 
@@ -39,7 +39,12 @@ impl Identity {
         match self {
             Identity::BuildId(id) => headers.build_id.as_ref() == Some(id),
             Identity::Code(hash) => {
-                checksum(file, headers, hash.start, hash.size) == Some(hash.crc)
+                // Long code is only sampled, so a change of its size must not go unnoticed.
+                let start = headers.layout.base().0.wrapping_add(hash.start);
+                let is_resized =
+                    |text: Span| text.address.0 == start && text.size > 0 && text.size != hash.size;
+                !headers.text.is_some_and(is_resized)
+                    && checksum(file, headers, hash.start, hash.size) == Some(hash.crc)
             }
             Identity::Unknown => false,
         }
@@ -48,7 +53,7 @@ impl Identity {
 
 impl CodeHash {
     fn of(file: &dyn Source, headers: &Headers) -> Option<CodeHash> {
-        let (address, size) = match headers.text {
+        let (address, size) = match headers.text.filter(|text| text.size > 0) {
             Some(text) => (text.address.0, text.size),
             None => {
                 let code = headers.layout.0.iter().filter(|segment| segment.executable);
