@@ -1,10 +1,13 @@
 //! One program or library, and the order in which its sources of rules are asked.
 
+use crate::analysis::{Analyser, Question};
 use crate::cfi::{self, Lookup, Table};
 use crate::code::Code;
+use crate::decode::{self, Blocks, Isa, Text};
 use crate::signal::SignalFrame;
-use crate::{Call, Rule, frame_pointer};
+use crate::{Call, Rule, Saved, exidx, frame_pointer};
 use alloc::vec::Vec;
+use core::sync::atomic::{AtomicUsize, Ordering};
 use pocketprof_elf::{ElfAddr, FileOffset, Headers, Source};
 
 /// Start-up code with no table is this short.
@@ -25,10 +28,14 @@ impl FrameInfo {
 #[derive(Default)]
 pub struct Scratch {
     cfi: cfi::Scratch,
+    blocks: Blocks,
+    analyser: Analyser,
 }
 
 /// It holds indexes only; each call is given the file to read.
 pub struct Image {
+    /// Its name in the caches of any [`Scratch`].
+    id: usize,
     headers: Headers,
     eh_frame: Table,
     debug_frame: Table,
@@ -36,7 +43,9 @@ pub struct Image {
 
 impl Image {
     pub fn new(headers: Headers) -> Image {
-        Image { headers, eh_frame: Table::eh_frame(), debug_frame: Table::debug_frame(None) }
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let id = COUNT.fetch_add(1, Ordering::Relaxed);
+        Image { id, headers, eh_frame: Table::eh_frame(), debug_frame: Table::debug_frame(None) }
     }
 
     pub fn headers(&self) -> &Headers {
@@ -56,47 +65,179 @@ impl Image {
         is_return: bool,
         scratch: &mut Scratch,
     ) -> FrameInfo {
-        let code = Code { file, headers: &self.headers };
-        let layout = &self.headers.layout;
-        let info = |rule, start: Option<u64>| FrameInfo {
-            rule,
-            function_start: start.and_then(|start| layout.offset(ElfAddr(start))),
-        };
-        // A call that never returns can end its function, or its segment. Look up the call.
-        let offset = offset.0 & !u64::from(self.headers.machine.arch.has_mode_bit());
-        let Some(ElfAddr(probe)) =
-            layout.address(FileOffset(offset.wrapping_sub(is_return.into())))
-        else {
+        let Some(site) = Site::at(&self.headers, offset, is_return) else {
             return FrameInfo::UNKNOWN;
         };
-        let address = probe.wrapping_add(is_return.into());
+        let (rule, start) = self.rule_and_start(file, site, scratch);
+        let function_start = start.and_then(|start| self.headers.layout.offset(ElfAddr(start)));
+        FrameInfo { rule, function_start }
+    }
 
-        let mut floor = 0;
-        let mut function_start = None;
+    fn rule_and_start(&mut self, file: &dyn Source, site: Site, scratch: &mut Scratch) -> Found {
+        let code = Code { file, headers: &self.headers };
+        let signal = || {
+            let (frame, start) = SignalFrame::at(code, site.address, site.is_return)?;
+            Some((Rule::Signal(frame), Some(start)))
+        };
+        // No call precedes a handler's return address, so the entry before it is another's.
+        if site.is_return
+            && let Some(found) = signal()
+        {
+            return found;
+        }
+        let mut tables = Tables { rule: Rule::Unknown, start: None, floor: 0 };
         for table in [&mut self.eh_frame, &mut self.debug_frame] {
-            match table.lookup(code, probe, &mut scratch.cfi) {
-                Lookup::Found { rule: Rule::Unknown, start } => function_start = Some(start),
-                Lookup::Found { rule, start } => return info(rule, Some(start)),
-                Lookup::Gap { previous_end } => floor = floor.max(previous_end),
+            match table.lookup(code, site.probe(), &mut scratch.cfi) {
+                Lookup::Found { rule, start } => (tables.rule, tables.start) = (rule, Some(start)),
+                Lookup::Gap { previous_end } => tables.floor = tables.floor.max(previous_end),
+            }
+            if tables.rule != Rule::Unknown {
+                break;
             }
         }
-        if let Some((frame, start)) = SignalFrame::at(code, address) {
-            return info(Rule::Signal(frame), Some(start));
+        if !site.is_return
+            && tables.rule == Rule::Unknown
+            && let Some(found) = signal()
+        {
+            return found;
         }
-        let entry = self.headers.entry.0;
-        if entry != 0 && entry >= floor && probe.wrapping_sub(entry) < MAX_ENTRY_CODE_BYTES {
-            let rule = frame_pointer::rule(code, address, is_return, entry);
-            if rule == (Rule::FramePointer { prologue_distance: None }) {
-                return info(Rule::Root, Some(entry));
+        match (Isa::of(self.headers.machine, site.mode_bit), tables.rule) {
+            (Some(isa), _) => self
+                .with_analysis(code, site, isa, tables, scratch)
+                .unwrap_or((tables.rule, tables.start)),
+            (None, Rule::Unknown) => x86_without_tables(code, site, tables),
+            (None, rule) => (rule, tables.start),
+        }
+    }
+
+    /// `None` if the address is not in code.
+    fn with_analysis(
+        &self,
+        code: Code,
+        site: Site,
+        isa: Isa,
+        tables: Tables,
+        scratch: &mut Scratch,
+    ) -> Option<Found> {
+        let mut text = Text::around(code, site.probe(), &mut scratch.blocks)?;
+        let (address, is_return) = (site.address as u32, site.is_return);
+        if is_return && decode::call_before(&mut text, isa, address).is_none() {
+            return Some((Rule::NotCaller, None));
+        }
+        // Tables are right at calls. Elsewhere many are not: clang long left out epilogues.
+        match tables.rule {
+            Rule::Unknown => {}
+            Rule::Step(step)
+                if !is_return || step.return_address == Saved::In(isa.convention().followed[0]) => {
             }
+            rule => return Some((rule, tables.start)),
         }
-        let floor = function_start.unwrap_or(floor);
-        info(frame_pointer::rule(code, address, is_return, floor), function_start)
+        let entry = exidx::Entry::find(code, site.probe() as u32);
+        let floors = [
+            tables.start.or(Some(tables.floor)),
+            entry.as_ref().map(|entry| entry.start.into()),
+            self.headers.text.map(|text| text.address.0),
+        ];
+        let floors =
+            floors.into_iter().flatten().filter(|floor| (1..=site.probe()).contains(floor));
+        let floor = floors.max().and_then(|floor| text.low_address(floor));
+        let knows_isa = is_return || isa != Isa::Arm;
+        let question = Question { image: self.id, address, is_return, isa, knows_isa, floor };
+        let answer = scratch.analyser.answer(&mut text, question);
+        let start = tables.start.or(answer.start.map(|start| text.full_address(start)));
+
+        let rule = match (answer.rule, tables.rule) {
+            (rule, _) if answer.is_proven => rule,
+            (_, Rule::Step(_)) if !is_return => tables.rule,
+            (Rule::Root, _) => Rule::Root,
+            (rule, _) if !is_return => rule,
+            // A later function may only have inherited the entry.
+            (rule, _) => match entry
+                .filter(|entry| answer.start.is_none_or(|start| start == entry.start))
+                .and_then(|entry| entry.rule(code))
+            {
+                Some(described) if rule == Rule::Unknown || answer.start.is_some() => described,
+                _ if rule == Rule::Unknown && isa == Isa::Aarch64 => {
+                    Rule::FramePointer { prologue_distance: None }
+                }
+                _ => rule,
+            },
+        };
+        Some((rule, start))
     }
 
     pub fn call_before(&self, file: &dyn Source, offset: FileOffset) -> Call {
-        let call = self.headers.layout.address(FileOffset(offset.0.wrapping_sub(1)));
+        let Some(site) = Site::at(&self.headers, offset, true) else { return Call::None };
         let code = Code { file, headers: &self.headers };
-        call.map_or(Call::None, |call| frame_pointer::call_before(code, call.0.wrapping_add(1)))
+        let Some(isa) = Isa::of(self.headers.machine, site.mode_bit) else {
+            return frame_pointer::call_before(code, site.address);
+        };
+        let (mut blocks, address) = (Blocks::default(), site.address as u32);
+        let text = Text::around(code, site.probe(), &mut blocks);
+        match text.and_then(|mut text| decode::call_before(&mut text, isa, address)) {
+            Some(Some(target)) => Call::Direct(target.wrapping_sub(address) as i32),
+            Some(None) => Call::Indirect,
+            None => Call::None,
+        }
     }
+}
+
+/// A rule, and the start of its function.
+type Found = (Rule, Option<u64>);
+
+/// The address of a frame in its file.
+#[derive(Clone, Copy)]
+struct Site {
+    address: u64,
+    mode_bit: bool,
+    is_return: bool,
+}
+
+impl Site {
+    fn at(headers: &Headers, offset: FileOffset, is_return: bool) -> Option<Site> {
+        let mode_bit = headers.machine.arch.has_mode_bit() && offset.0 & 1 == 1;
+        let offset = offset.0 - u64::from(mode_bit);
+        // The kernel's page of signal code can start with a handler's return address.
+        let back = u64::from(is_return && offset != 0);
+        let address = headers.layout.address(FileOffset(offset - back))?.0.wrapping_add(back);
+        Some(Site { address, mode_bit, is_return })
+    }
+
+    /// A call that never returns can end its function, or its segment. So look up the call.
+    fn probe(&self) -> u64 {
+        self.address.wrapping_sub(self.is_return.into())
+    }
+}
+
+/// What the DWARF tables say of an address.
+#[derive(Clone, Copy)]
+struct Tables {
+    rule: Rule,
+    start: Option<u64>,
+    /// Where the last function before it that has an entry ends.
+    floor: u64,
+}
+
+fn x86_without_tables(code: Code, site: Site, tables: Tables) -> Found {
+    /// What musl's `clone` does when a thread's function returns: it passes the result to `exit`.
+    const THREAD_EXITS: [&[u8]; 2] =
+        [b"\x89\xc7\x31\xc0\xb0\x3c\x0f\x05", b"\x89\xc3\x31\xc0\x40\xcd\x80"];
+    let Site { address, is_return, .. } = site;
+    let entry = code.headers.entry.0;
+    if entry != 0
+        && entry >= tables.floor
+        && site.probe().wrapping_sub(entry) < MAX_ENTRY_CODE_BYTES
+    {
+        let rule = frame_pointer::rule(code, address, is_return, entry);
+        if rule == (Rule::FramePointer { prologue_distance: None }) {
+            return (Rule::Root, Some(entry));
+        }
+    }
+    let mut buffer = [0; 8];
+    let here = code.read(address, &mut buffer);
+    if THREAD_EXITS.iter().any(|exit| here.starts_with(exit)) {
+        return (Rule::Root, None);
+    }
+    let floor = tables.start.unwrap_or(tables.floor);
+    (frame_pointer::rule(code, address, is_return, floor), tables.start)
 }

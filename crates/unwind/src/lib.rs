@@ -7,9 +7,13 @@
 
 extern crate alloc;
 
+mod analysis;
 mod cfi;
 mod code;
+mod decode;
+mod exidx;
 mod frame_pointer;
+mod frame_record;
 mod image;
 mod registers;
 mod rule;

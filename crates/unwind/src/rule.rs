@@ -16,6 +16,8 @@ pub enum Rule {
     },
     /// The same for generated code, which has no file to check against.
     UncheckedFramePointer,
+    /// The address was given as a return address, but no call precedes it.
+    NotCaller,
     Unknown,
 }
 

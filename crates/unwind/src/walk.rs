@@ -1,6 +1,6 @@
 //! The walk from an interrupted instruction to the start of its thread.
 
-use crate::{Abi, Cfa, Registers, Rule, Saved, Step, frame_pointer};
+use crate::{Abi, Cfa, Registers, Rule, Saved, Step, frame_pointer, frame_record};
 use pocketprof_elf::{Arch, Machine, RuntimeAddr};
 
 /// A copy of the stack from the interrupted stack pointer upward.
@@ -39,7 +39,8 @@ pub enum Call {
 
 /// The process being walked. Its owner caches the rules and collects the frames.
 pub trait Frames {
-    /// Adds the next frame outward and returns its rule; or adds nothing, if `pc` is not in code.
+    /// Adds the next frame outward and returns its rule; or adds nothing, if `pc` is not in code
+    /// or its rule is [`Rule::NotCaller`].
     fn push(&mut self, pc: Pc, sp: u64) -> Option<Rule>;
 
     fn call_before(&mut self, address: RuntimeAddr) -> Call;
@@ -85,7 +86,11 @@ pub fn walk(
             Rule::Step(step) => Ok(step),
             Rule::Root => Err(WalkEnd::Root),
             Rule::Unknown => Err(WalkEnd::NoRule),
+            Rule::NotCaller => Err(WalkEnd::BadCaller),
             Rule::FramePointer { .. } | Rule::UncheckedFramePointer => {
+                if machine.arch == Arch::Aarch64 {
+                    return frame_record::walk(machine, &registers, sp, stack, frames);
+                }
                 let frame = frame_pointer::Frame { machine, abi, pc, sp, stack };
                 frame.step(rule, &registers, frames)
             }

@@ -1,0 +1,278 @@
+//! Traces one whole function from a supposed start, and finds where it ends.
+//!
+//! The work moves upward through the code. At each gap that no path has reached it tries, in order
+//! of trust: the edges that lead there, the edges beyond it, and the guess that it is a case of a
+//! switch or an exception's landing pad. Where nothing fits, the next function starts.
+
+use super::cells::Cell;
+use super::shape::Place;
+use super::state::{Fault, LINK, State, Value};
+use super::trace::{Edge, Evidence, NEAR_BYTES, Tracer, Via};
+use crate::Rule;
+use crate::decode::Isa;
+use alloc::{boxed::Box, vec::Vec};
+
+/// How long a stretch inside a function may stay unexplained.
+const MAX_HOLE_BYTES: u32 = 8 << 10;
+const MAX_PADDING_BYTES: u32 = 128;
+const MAX_WRAPPER_INSTRUCTIONS: u32 = 12;
+const MAX_GUESSES: usize = 3;
+/// So many jumps through pointers show a threaded interpreter.
+const MANY_GOTOS: u32 = 3;
+
+/// The rules for a stretch of code. Each holds from its address to the next one's.
+pub(super) type Rows = Box<[(u32, Rule)]>;
+
+/// A function that has been traced. Its cells are valid until the tracer restarts.
+#[derive(Clone, Copy)]
+pub(super) struct Extent {
+    pub isa: Isa,
+    pub start: u32,
+    /// After its last literal and the padding.
+    pub end: u32,
+    /// Some path took the frame down as it was built.
+    pub is_proven: bool,
+    /// Some path contradicted the frame, and none confirmed it.
+    pub is_doubtful: bool,
+    /// It has a switch with no frame, whose last cases may look like functions of their own.
+    pub may_go_on: bool,
+    pub tail_call: Option<u32>,
+    uses_fp: bool,
+}
+
+pub(super) struct Explorer<'t, 'a, 'b> {
+    tracer: &'t mut Tracer<'a, 'b>,
+    /// The highest address first.
+    edges: Vec<Edge>,
+    /// The states at jumps whose targets are unknown, and during calls: one for each frame.
+    switches: Vec<u8>,
+    calls: Vec<u8>,
+    gotos: u32,
+    extent: Extent,
+}
+
+impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
+    /// `None` if no function can start at `start`.
+    pub fn explore(tracer: &'t mut Tracer<'a, 'b>, isa: Isa, start: u32) -> Option<Extent> {
+        tracer.restart(isa, start, false);
+        let extent = Extent {
+            isa,
+            start,
+            end: start,
+            is_proven: false,
+            is_doubtful: false,
+            may_go_on: false,
+            tail_call: None,
+            uses_fp: false,
+        };
+        let (edges, switches, calls) = Default::default();
+        let mut explorer = Explorer { tracer, edges, switches, calls, gotos: 0, extent };
+        explorer.try_from(start, State::entry(isa, start), |_, _| true).then_some(())?;
+
+        let mut gap = start;
+        loop {
+            gap = explorer.next_gap(gap);
+            (explorer.tracer.budget > 0).then_some(())?;
+            if explorer.follow_an_edge(gap) || explorer.guess(gap) {
+                continue;
+            }
+            match explorer.code_after(gap) {
+                Some(code) if !explorer.starts_frame(gap) => gap = code,
+                _ => break,
+            }
+        }
+        let Explorer { mut extent, switches, tracer, .. } = explorer;
+        extent.end = gap;
+        extent.is_doubtful &= !extent.is_proven;
+        extent.may_go_on = switches.iter().any(|&state| tracer.state(state).is_frameless());
+        Some(extent)
+    }
+
+    /// Makes an attempt, and keeps it if it has no fault and `accepts` agrees.
+    fn try_from(
+        &mut self,
+        address: u32,
+        state: State,
+        accepts: impl FnOnce(&mut Self, Evidence) -> bool,
+    ) -> bool {
+        let outcome = self.tracer.attempt(address, state);
+        let kept = outcome.ok().filter(|&found| accepts(self, found));
+        self.tracer.memory.cells.settle(kept.is_some());
+        match kept {
+            Some(found) => self.adopt(found),
+            None => self.extent.is_doubtful |= outcome.err() == Some(Fault::Unbalanced),
+        }
+        kept.is_some()
+    }
+
+    fn adopt(&mut self, found: Evidence) {
+        let (extent, memory) = (&mut self.extent, &self.tracer.memory);
+        let has_frame = memory.shapes.iter().any(|shape| shape.sp != Some(0));
+        extent.is_proven |=
+            found.returns || has_frame && (found.leaves || found.tail_call.is_some());
+        extent.uses_fp |= found.uses_fp;
+        extent.tail_call = extent.tail_call.or(found.tail_call);
+        self.gotos += u32::from(found.has_goto);
+
+        let add_frame = |list: &mut Vec<u8>, new: u8| {
+            let frame = |state: u8| {
+                let shape =
+                    memory.shapes[usize::from(memory.states[usize::from(state)].shape_id) - 1];
+                (shape.fp.filter(|_| extent.uses_fp).ok_or(shape.sp), shape.saved[0])
+            };
+            if list.len() < MAX_GUESSES && list.iter().all(|&old| frame(old) != frame(new)) {
+                list.push(new);
+            }
+        };
+        for &state in &memory.new_switches {
+            add_frame(&mut self.switches, state);
+        }
+        for &edge in &memory.new_edges {
+            if edge.via == Via::Return {
+                add_frame(&mut self.calls, edge.state);
+            }
+            let place =
+                self.edges.partition_point(|old| (old.address, old.via) > (edge.address, edge.via));
+            self.edges.insert(place, edge);
+        }
+    }
+
+    /// The first address from `at` on that is not known code, data or padding.
+    fn next_gap(&mut self, mut at: u32) -> u32 {
+        let mut padding = 0;
+        while self.tracer.text.segment.contains(&at) && padding < MAX_PADDING_BYTES {
+            let step = match self.tracer.memory.cells.get(at) {
+                Cell::EMPTY => self.extent.isa.padding(self.tracer.text, at),
+                _ => {
+                    (at, padding) = (at + 2, 0);
+                    continue;
+                }
+            };
+            if step == 0 {
+                break;
+            }
+            (at, padding) = (at + step, padding + step);
+        }
+        at
+    }
+
+    fn code_after(&mut self, gap: u32) -> Option<u32> {
+        self.tracer.memory.cells.next_code(gap, gap.saturating_add(MAX_HOLE_BYTES))
+    }
+
+    fn starts_frame(&mut self, gap: u32) -> bool {
+        let isa = self.extent.isa;
+        (0..8).any(|index| {
+            let at = gap.wrapping_add(2 * index);
+            self.tracer.memory.cells.get(at) == Cell::EMPTY && isa.is_prologue(self.tracer.text, at)
+        })
+    }
+
+    /// Returns whether there was one to follow.
+    fn follow_an_edge(&mut self, gap: u32) -> bool {
+        let is_sure = |edge: &Edge| matches!(edge.via, Via::Jump | Via::Return);
+        let is_near_exit = |edge: &Edge| edge.via == Via::Exit && edge.address - gap < NEAR_BYTES;
+        let edges = &self.edges;
+        let index = edges.iter().rposition(|edge| edge.address <= gap || is_sure(edge));
+        let Some(index) = index.or_else(|| edges.iter().rposition(is_near_exit)) else {
+            return false;
+        };
+        let edge = self.edges.remove(index);
+        let state = self.tracer.state(edge.state).clone();
+        let is_inner = edge.via >= Via::Exit
+            && (self.edges.iter().any(|other| is_sure(other) && other.address > edge.address)
+                || self.code_after(edge.address).is_some());
+        let was_doubtful = self.extent.is_doubtful;
+        let is_kept = self.try_from(edge.address, state, |this, found| match edge.via {
+            Via::Jump | Via::Maybe => true,
+            // A function that only jumps through a pointer may follow a call that never returns.
+            Via::Return => {
+                !found.has_goto
+                    || found.joins
+                    || found.returns
+                    || found.calls
+                    || this.gotos > 0
+                    || found.instructions > MAX_WRAPPER_INSTRUCTIONS
+            }
+            // A loop may be entered by a jump over its body.
+            Via::Exit | Via::LateExit => {
+                is_inner
+                    || found.joins
+                    || edge.address > gap && this.tracer.memory.cells.get(gap) != Cell::EMPTY
+            }
+        });
+        if edge.via != Via::Return {
+            self.extent.is_doubtful = was_doubtful;
+        }
+        if edge.via == Via::Exit && !is_kept {
+            self.extent.tail_call = Some(edge.address);
+            if edge.address > gap {
+                // The code before it may yet turn out to be this function's.
+                self.edges.insert(index, Edge { via: Via::LateExit, ..edge });
+            }
+        }
+        true
+    }
+
+    /// Supposes that a switch or an exception leads to `gap`. Returns whether that fits.
+    fn guess(&mut self, gap: u32) -> bool {
+        let is_inner = self.code_after(gap).is_some();
+        let was_doubtful = self.extent.is_doubtful;
+        let switch_count = self.switches.len();
+        let fits = (0..switch_count + self.calls.len()).any(|index| {
+            let is_case = index < switch_count;
+            let kept =
+                if is_case { self.switches[index] } else { self.calls[index - switch_count] };
+            let mut state = self.tracer.state(kept).clone();
+            let is_frameless = state.is_frameless();
+            if let Place::Slot(_) = state.place(LINK) {
+                state.set(state.convention.followed[0], Value::Dead);
+            }
+            !state.is_root
+                && self.try_from(gap, state, |this, found| match is_frameless {
+                    true => found.joins || is_inner,
+                    false => {
+                        found.joins
+                            || found.returns
+                            || found.has_goto && (is_inner || this.gotos >= MANY_GOTOS)
+                            || found.calls && !found.lowers_sp && (is_case || this.calls.len() == 1)
+                    }
+                })
+        });
+        self.extent.is_doubtful = was_doubtful;
+        fits
+    }
+}
+
+impl Tracer<'_, '_> {
+    fn state(&self, index: u8) -> &State {
+        &self.memory.states[usize::from(index)]
+    }
+
+    /// Whether the jump that `extent` ends with could be a tail call. If `extent` is really a
+    /// piece of some function with a frame, its target takes down a frame that we did not see made.
+    pub fn can_enter(&mut self, isa: Isa, target: u32) -> bool {
+        self.restart(isa, 0, false);
+        self.attempt(target, State::entry(isa, target)).is_ok()
+    }
+
+    /// The rules of the function that was explored last.
+    pub fn rows(&mut self, extent: &Extent) -> Rows {
+        let mut rows: Vec<(u32, Rule)> = Vec::new();
+        let mut previous = None;
+        for address in (extent.start..extent.end).step_by(2) {
+            let cell = self.memory.cells.get(address);
+            let id = cell.shape_id().filter(|_| !cell.has(Cell::UNSURE));
+            if cell == Cell::DATA || previous.replace(id) == Some(id) {
+                continue;
+            }
+            let shape = id.map(|id| self.memory.shapes[usize::from(id) - 1]);
+            let rule =
+                shape.map_or(Rule::Unknown, |s| s.rule(extent.isa.convention(), extent.uses_fp));
+            if rows.last().is_none_or(|last| last.1 != rule) {
+                rows.push((address, rule));
+            }
+        }
+        rows.into_boxed_slice()
+    }
+}

@@ -1,0 +1,72 @@
+//! Recognises the code that processes and threads start in.
+
+use crate::decode::{Cursor, Delay, Flow, Isa, Op, Reach, Text};
+
+/// Start-up code makes its last call within this many bytes.
+const MAX_ENTRY_BYTES: u32 = 192;
+/// A thread's first code ends it within this many instructions of its function's return.
+const MAX_EXIT_INSTRUCTIONS: usize = 5;
+
+/// Whether `address` is in the code at the file's entry point, and that code has no caller.
+///
+/// Many libraries have an entry point that is an ordinary function, which saves or uses its link
+/// register.
+pub(super) fn is_process_root(
+    text: &mut Text,
+    isa: Isa,
+    entry: u32,
+    address: u32,
+    is_return: bool,
+) -> bool {
+    if address.wrapping_sub(entry) > MAX_ENTRY_BYTES {
+        return false;
+    }
+    let link = isa.convention().followed[0];
+    let mut cursor = Cursor::new(isa, entry);
+    while cursor.address.wrapping_sub(entry) < MAX_ENTRY_BYTES {
+        let instruction = cursor.next(text);
+        let saves_link =
+            |op: &Op| matches!(op, Op::Store { registers, .. } if registers >> link & 1 == 1);
+        if instruction.delay != Delay::None {
+            cursor.next(text);
+        }
+        match instruction.flow {
+            _ if instruction.ops().iter().any(saves_link) => return false,
+            Flow::Call(_) if is_return && cursor.address != address => {}
+            // musl's MIPS code calls over the words that it finds the GOT by.
+            Flow::Call(Some(target))
+                if target.wrapping_sub(cursor.address) < 32 && isa == Isa::Mips =>
+            {
+                cursor.address = target;
+            }
+            Flow::Call(_) => return is_return || address < cursor.address,
+            Flow::Indirect(register, reach) if register == link || reach == Reach::Away => {
+                return false;
+            }
+            _ => {}
+        }
+    }
+    false
+}
+
+/// Whether the thread exits as soon as the call that returns to `address` does. So does a thread
+/// library's own outer function, so this is only for code that is found to have no frame.
+pub(super) fn exits_thread(text: &mut Text, isa: Isa, address: u32) -> bool {
+    let convention = isa.convention();
+    let mut cursor = Cursor::new(isa, address);
+    let mut is_exit = false;
+    for _ in 0..MAX_EXIT_INSTRUCTIONS {
+        let instruction = cursor.next(text);
+        match *instruction.ops() {
+            _ if instruction.flow != Flow::Next => break,
+            [Op::SystemCall] => return is_exit,
+            [Op::Constant { to, value: number } | Op::Add { to, from: 0, amount: number }]
+                if to == convention.call_number =>
+            {
+                is_exit = number == convention.exit_number;
+            }
+            _ => {}
+        }
+    }
+    false
+}

@@ -1,0 +1,154 @@
+//! Finds the function that holds an address.
+//!
+//! A prologue is easy to spot, but a function can start well before its own, or have none. So the
+//! search takes the prologue before that, traces its function to its end, and goes on from
+//! function to function until one holds the address.
+
+use super::cells::Cell;
+use super::function::{Explorer, Extent, Rows};
+use super::trace::Tracer;
+use crate::decode::{Isa, unconditional_words};
+
+/// How far back to look for prologues.
+const MAX_SCAN_BYTES: u32 = 256 << 10;
+/// How many prologues to start from.
+const MAX_ANCHORS: usize = 12;
+
+pub(super) struct Function {
+    pub extent: Extent,
+    /// Whether the start is that of the function, and not just a place in it with no frame.
+    pub has_true_start: bool,
+    pub rows: Rows,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Query {
+    pub address: u32,
+    pub isa: Isa,
+    /// If not, `isa` is a guess.
+    pub knows_isa: bool,
+    /// Where the function, or an earlier one, is known to start.
+    pub floor: Option<u32>,
+}
+
+enum Sweep {
+    Found(Function),
+    /// The first function is not one.
+    FalseStart,
+    /// A later one is not.
+    Broken,
+}
+
+impl Tracer<'_, '_> {
+    pub fn find_function(&mut self, query: Query) -> Option<Function> {
+        let bottom = query.address.saturating_sub(MAX_SCAN_BYTES).max(self.text.segment.start);
+        let floor = query.floor.filter(|&floor| floor >= bottom);
+        let bottom = floor.unwrap_or(bottom);
+
+        let nearest = self.prologue_before(query, query.address + 2, bottom);
+        let mut from = nearest.map_or(bottom, |(address, _)| address);
+        let mut best = None;
+        for _ in 0..MAX_ANCHORS {
+            let anchor = self.prologue_before(query, from, bottom);
+            let outcome = match (anchor, floor) {
+                (Some((address, isa)), _) if address != bottom => {
+                    self.sweep(query, address, Some(isa), false)
+                }
+                (_, Some(floor)) => self.sweep(query, floor, None, true),
+                _ => break,
+            };
+            match outcome {
+                Sweep::Found(function) if function.has_true_start => return Some(function),
+                Sweep::Found(function) => best = Some(function),
+                Sweep::FalseStart => {}
+                Sweep::Broken => break,
+            }
+            match anchor {
+                Some((address, _)) if address != bottom && self.budget > 0 => from = address,
+                _ => break,
+            }
+        }
+        best.or_else(|| {
+            let (address, isa) = nearest?;
+            self.budget = self.budget.max(super::BUDGET / 2);
+            match self.sweep(query, address, Some(isa), false) {
+                Sweep::Found(function) => Some(function),
+                _ => None,
+            }
+        })
+    }
+
+    /// The last prologue in `bottom..end`.
+    fn prologue_before(&mut self, query: Query, end: u32, bottom: u32) -> Option<(u32, Isa)> {
+        // The two sets of MIPS cannot be told apart well enough to look for both.
+        let other = query.isa.other().filter(|_| matches!(query.isa, Isa::Arm | Isa::Thumb));
+        (bottom.div_ceil(2)..end / 2).rev().find_map(|index| {
+            let mut sets = [Some(query.isa), other].into_iter().flatten();
+            sets.find(|isa| isa.is_prologue(self.text, 2 * index)).map(|isa| (2 * index, isa))
+        })
+    }
+
+    /// `isa` is given if `start` is a prologue, as opposed to where another function ended.
+    fn sweep(&mut self, query: Query, start: u32, isa: Option<Isa>, is_true: bool) -> Sweep {
+        let (mut has_true_start, mut may_be_case) = (is_true, false);
+        let mut extent = match isa {
+            Some(isa) => Explorer::explore(self, isa, start).filter(|extent| !extent.is_doubtful),
+            None => self.explore_next(query.isa, start),
+        };
+        let mut failure = Sweep::FalseStart;
+        while let Some(current) = extent.filter(|extent| extent.start <= query.address) {
+            if query.address < current.end {
+                let is_reached = self.memory.cells.get(query.address) != Cell::EMPTY;
+                let has_isa = !query.knows_isa || current.isa == query.isa;
+                if !has_isa || !is_reached && !has_true_start {
+                    break;
+                }
+                let rows = self.rows(&current);
+                let target = current.tail_call.filter(|_| !current.is_proven && rows.len() <= 2);
+                if target.is_some_and(|target| !self.can_enter(current.isa, target)) {
+                    break;
+                }
+                let has_true_start = has_true_start && !may_be_case;
+                return Sweep::Found(Function { extent: current, has_true_start, rows });
+            }
+            let had_frame = self.memory.shapes.iter().any(|shape| shape.sp != Some(0));
+            may_be_case = current.may_go_on || may_be_case && !had_frame;
+            (has_true_start, failure) = (true, Sweep::Broken);
+            extent = self.explore_next(current.isa, current.end);
+        }
+        failure
+    }
+
+    /// Traces the function at `start` or after the padding there, in whichever set it is.
+    fn explore_next(&mut self, previous: Isa, mut start: u32) -> Option<Extent> {
+        for _ in 0..32 {
+            start = start.wrapping_add(previous.padding(self.text, start));
+        }
+        let likely = match previous {
+            Isa::Arm | Isa::Thumb => self.arm_or_thumb(start, previous),
+            _ => previous,
+        };
+        let first = Explorer::explore(self, likely, start);
+        if first.is_some_and(|extent| extent.is_proven || matches!(likely, Isa::Arm | Isa::Thumb)) {
+            return first;
+        }
+        let Some(other) = likely.other().filter(|other| other.is_aligned(start)) else {
+            return first;
+        };
+        match Explorer::explore(self, other, start) {
+            Some(second) if second.is_proven => Some(second),
+            _ => first.and_then(|_| Explorer::explore(self, likely, start)),
+        }
+    }
+
+    /// The likelier set for a function that starts at `start`.
+    fn arm_or_thumb(&mut self, start: u32, previous: Isa) -> Isa {
+        const BX_LR: u32 = 0xe12f_ff1e;
+        let first = unconditional_words(self.text, start, 1);
+        let votes =
+            first + unconditional_words(self.text, start, 4) + usize::from(previous == Isa::Arm);
+        let is_arm =
+            votes >= 4 || votes == 3 && previous == Isa::Arm || self.text.word(start) == BX_LR;
+        if is_arm && Isa::Arm.is_aligned(start) { Isa::Arm } else { Isa::Thumb }
+    }
+}
