@@ -6,9 +6,11 @@ use std::fmt;
 /// Back-references let a short symbol expand without bound. Real names stay well below this.
 const MAX_NAME_BYTES: usize = 1 << 16;
 
-/// What GCC and LLVM append to a copy or a piece of a function, mostly followed by a number.
-const CLONE_TAGS: [&str; 10] = [
+/// What GCC, LLVM and BOLT append to a copy or a piece of a function, mostly with a number.
+const CLONE_TAGS: [&str; 12] = [
     "cold",
+    "warm",
+    "org",
     "part",
     "isra",
     "constprop",

@@ -28,8 +28,10 @@ pub fn shift(module: &Module, stored: &[Symbol], file: &ElfFile) -> Result<i64, 
         }
     }
     let witnesses = votes.values().flatten().collect::<FxHashSet<_>>().len();
-    let mut unanimous = votes.iter().filter(|(_, names)| names.len() == witnesses);
-    let why_not = match (unanimous.next(), unanimous.next()) {
+    // kallsyms drops some suffixes, so even the right file can have a stranger under a name.
+    let needed = if is_verified { witnesses / 2 + 1 } else { witnesses };
+    let mut agreed = votes.iter().filter(|(_, names)| names.len() >= needed);
+    let why_not = match (agreed.next(), agreed.next()) {
         (Some((&shift, _)), None) if is_verified || witnesses >= MIN_WITNESSES => {
             return Ok(shift as i64);
         }

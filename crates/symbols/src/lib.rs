@@ -22,6 +22,8 @@ mod stubs;
 mod symbol_table;
 mod symbolize;
 
-pub use find::{CacheError, FileCache, FileFinder, ModulePaths, missing_modules};
+pub use find::{
+    CacheError, FileCache, FileFinder, ModulePaths, missing_debug_paths, missing_modules,
+};
 pub use options::SymbolOptions;
 pub use symbolize::symbolize;

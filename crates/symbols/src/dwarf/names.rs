@@ -70,8 +70,9 @@ impl<'a, 'data> Namer<'a, 'data> {
         let has_scopes =
             has_scopes(declaration.unit).or_else(|| has_scopes(self.home)) == Some(true);
         // The C library exports `__libc_malloc` as `malloc`.
-        let may_be_renamed =
-            has_scopes || declaration.linker_name.is_some() || name.starts_with("__");
+        let may_be_renamed = has_scopes
+            || declaration.linker_name.is_some()
+            || (declaration.is_exported_function && name.starts_with("__"));
         let copy =
             may_be_renamed.then(|| self.home.outline(self.live).copies.get(&function)).flatten();
         Some(SourceName {

@@ -1,10 +1,9 @@
 //! Copies of files that the host would otherwise lack: `files/IDENTITY/NAME` in the user's cache.
 
 use super::debuginfod::Artifact;
-use super::verdict::check_identity;
+use super::verdict::{DebugLink, check_identity};
 use super::{file_name, host_path};
 use crate::elf_file::ElfFile;
-use pocketprof_elf::Identity;
 use pocketprof_profile::Module;
 use std::env;
 use std::fs::DirBuilder;
@@ -51,6 +50,12 @@ impl FileCache {
         self.store_as(module, Artifact::Executable, contents)
     }
 
+    /// The same for its debug file. With no build ID, that needs the module's file stored first,
+    /// whose debug link has its checksum.
+    pub fn store_debug(&self, module: &Module, contents: impl Read) -> Result<PathBuf, CacheError> {
+        self.store_as(module, Artifact::DebugInfo, contents)
+    }
+
     pub(super) fn store_as(
         &self,
         module: &Module,
@@ -64,7 +69,7 @@ impl FileCache {
         // Temporary files are readable by their owner only.
         let mut copy = tempfile::NamedTempFile::new_in(&self.files).map_err(failed)?;
         io::copy(&mut contents, copy.as_file_mut()).map_err(failed)?;
-        check_copy(&module.identity, copy.path()).map_err(CacheError::Mismatch)?;
+        self.check_copy(module, artifact, copy.path()).map_err(CacheError::Mismatch)?;
 
         create_private_folder(path.parent().unwrap_or(&self.files)).map_err(failed)?;
         copy.into_temp_path().persist(&path).map_err(|refusal| failed(refusal.error))?;
@@ -81,13 +86,22 @@ impl FileCache {
             Artifact::DebugInfo => path.with_added_extension("debug"),
         })
     }
-}
 
-fn check_copy(identity: &Identity, path: &Path) -> Result<(), String> {
-    let file = ElfFile::open(path).map_err(|error| format!("is {error}"))?;
-    check_identity(identity, &file)?;
-    // The build ID is in the first page, so it survives a broken transfer.
-    if file.is_cut_short { Err("is cut short".to_owned()) } else { Ok(()) }
+    fn check_copy(&self, module: &Module, artifact: Artifact, path: &Path) -> Result<(), String> {
+        let file = ElfFile::open(path).map_err(|error| format!("is {error}"))?;
+        let link = match artifact {
+            Artifact::Executable => None,
+            Artifact::DebugInfo => {
+                self.find(module).and_then(|code| DebugLink::of(&ElfFile::open(&code).ok()?))
+            }
+        };
+        match link {
+            Some(link) => link.check(&module.identity, &file)?,
+            None => check_identity(&module.identity, &file)?,
+        }
+        // The build ID is in the first page, so it survives a broken transfer.
+        if file.is_cut_short { Err("is cut short".to_owned()) } else { Ok(()) }
+    }
 }
 
 fn create_private_folder(path: &Path) -> io::Result<()> {

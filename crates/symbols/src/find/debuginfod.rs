@@ -70,6 +70,10 @@ fn over_http<T>(url: &str, read: impl FnOnce(&mut dyn std::io::Read) -> T) -> An
         .timeout_connect(Some(Duration::from_secs(CONNECT_SECONDS)))
         .timeout_recv_response(Some(Duration::from_secs(ANSWER_SECONDS)))
         .timeout_recv_body(Some(Duration::from_secs(DOWNLOAD_SECONDS)));
+    // A proxy from the environment could not reach a server on this machine.
+    let is_local =
+        ["http://127.0.0.1:", "http://localhost:"].iter().any(|local| url.starts_with(local));
+    let request = if is_local { request.proxy(None) } else { request };
     match request.build().call() {
         Ok(response) => Ok(Ok(read(&mut response.into_body().into_reader()))),
         Err(ureq::Error::StatusCode(status)) => Ok(Err(status)),

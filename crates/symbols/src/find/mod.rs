@@ -4,6 +4,7 @@
 
 mod cache;
 mod debuginfod;
+mod places;
 mod search;
 mod tree;
 mod verdict;
@@ -21,6 +22,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tree::Tree;
+use verdict::DebugLink;
 
 /// What was found for one module. An unstripped file fills all three roles.
 #[derive(Default)]
@@ -81,6 +83,26 @@ pub fn missing_modules(modules: &[Module], options: &SymbolOptions) -> Vec<usize
             && Search::new(&finder, module, Goal::Code).run().code.is_none()
     };
     (0..modules.len()).filter(|&index| is_missing(&modules[index])).collect()
+}
+
+/// Where the device may keep a debug file for `module`; nothing if the host has its symbols.
+///
+/// The module's code should be on the host by now, since that holds the debug link.
+pub fn missing_debug_paths(module: &Module, options: &SymbolOptions) -> Vec<Vec<u8>> {
+    if module.kind != ModuleKind::File || module.identity == Identity::Unknown {
+        return Vec::new();
+    }
+    let finder = FileFinder::without_profile(options, false);
+    let files = Search::new(&finder, module, Goal::Symtab).run();
+    if files.symtab.is_some() {
+        return Vec::new();
+    }
+    let by_id = places::build_id_paths(&module.identity).into_iter().take(1);
+    let by_id = by_id.map(|path| Path::new(places::DEBUG_FOLDER).join(path));
+    let own_path = host_path(&module.path);
+    let link = files.code.and_then(|code| DebugLink::of(&code));
+    let linked = link.into_iter().flat_map(|link| places::debug_paths(&own_path, &link.name));
+    by_id.chain(linked.filter(|path| *path != own_path)).map(tree::device_spelling).collect()
 }
 
 impl<'a> FileFinder<'a> {

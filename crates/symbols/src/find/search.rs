@@ -1,6 +1,8 @@
 //! The search for one module's files: cheap guesses first, then walks of whole trees, then servers.
 
 use super::debuginfod::Artifact;
+use super::places::{DEBUG_FOLDER, build_id_paths, debug_paths};
+use super::tree::Trait;
 use super::verdict::{DebugLink, check_identity, check_layout, check_machine};
 use super::{FileFinder, Files, NamedFile, file_name, host_path};
 use crate::elf_file::ElfFile;
@@ -10,8 +12,6 @@ use rustc_hash::FxHashSet;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
-
-const DEBUG_FOLDER: &str = "/usr/lib/debug";
 
 /// What makes it worth walking trees and asking servers.
 #[derive(Clone, Copy, PartialEq)]
@@ -220,11 +220,7 @@ impl<'a> Search<'a> {
     }
 
     fn try_build_id_folders(&mut self) {
-        let Identity::BuildId(_) = self.identity else { return };
-        let id = self.identity.to_string();
-        let Some((folder, rest)) = id.split_at_checked(2) else { return };
-        for name in [format!("{rest}.debug"), rest.to_owned()] {
-            let in_folder = Path::new(".build-id").join(folder).join(name);
+        for in_folder in build_id_paths(&self.identity) {
             let installed = Path::new(DEBUG_FOLDER).join(&in_folder);
             let trees = self.finder.trees.iter();
             let in_trees =
@@ -268,13 +264,11 @@ impl<'a> Search<'a> {
                 }
             }
         }
-        for tree in &self.finder.trees {
-            if self.needs_effort() {
-                let paths = match &self.identity {
-                    Identity::BuildId(id) => tree.by_build_id(Some(id)),
-                    _ => tree.by_build_id(None),
-                };
-                self.offer_all(paths, Lead::Chance, None);
+        for wanted in self.traits() {
+            for tree in &self.finder.trees {
+                if self.needs_effort() {
+                    self.offer_all(tree.by_trait(&wanted), Lead::Chance, None);
+                }
             }
         }
         for link in 0..self.links.len() {
@@ -286,6 +280,17 @@ impl<'a> Search<'a> {
                     Some(link),
                 );
             }
+        }
+    }
+
+    fn traits(&self) -> Vec<Trait> {
+        let code = self.module.layout.0.iter().filter(|segment| segment.executable);
+        match &self.identity {
+            Identity::BuildId(id) => vec![Trait::BuildId(id.clone())],
+            Identity::Code(hash) => {
+                code.map(|segment| segment.size).chain([hash.size]).map(Trait::CodeSize).collect()
+            }
+            Identity::Unknown => Vec::new(),
         }
     }
 
@@ -332,6 +337,9 @@ impl<'a> Search<'a> {
             paths.extend(finder.trees.iter().filter_map(|tree| tree.resolve(&candidate)));
         }
         paths.extend(self.host_paths().iter().flat_map(|path| debug_paths(path, &name)));
+        paths.extend(
+            finder.cache.as_ref().and_then(|cache| cache.place(self.module, Artifact::DebugInfo)),
+        );
         // Yocto gives a debug file the name of its stripped file.
         let itself = file.path.canonicalize().ok();
         for path in paths.into_iter().filter(|path| path.canonicalize().ok() != itself) {
@@ -415,14 +423,6 @@ impl<'a> Search<'a> {
             self.follow_debug_link(&file);
         }
     }
-}
-
-/// Where distributions and Yocto install the debug file `name` of the file at `path`.
-fn debug_paths(path: &Path, name: &Path) -> [PathBuf; 4] {
-    let folder = path.parent().unwrap_or(path);
-    let installed = Path::new(DEBUG_FOLDER);
-    let mirrored = installed.join(folder.strip_prefix("/").unwrap_or(folder));
-    [folder.join(name), folder.join(".debug").join(name), mirrored.join(name), installed.join(name)]
 }
 
 fn is_absent(error: &io::Error) -> bool {

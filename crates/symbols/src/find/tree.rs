@@ -4,7 +4,7 @@ use crate::elf_file::{ElfFile, open_regular};
 use rustc_hash::FxHashMap;
 use std::ffi::{OsStr, OsString};
 use std::io::Read;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, Path, PathBuf, is_separator};
 use std::sync::OnceLock;
 use walkdir::{DirEntry, WalkDir};
 
@@ -19,8 +19,26 @@ pub struct Tree {
     root: PathBuf,
     is_sysroot: bool,
     names: OnceLock<FxHashMap<OsString, Vec<PathBuf>>>,
-    /// Under `None`, the ELF files that have no build ID.
-    build_ids: OnceLock<FxHashMap<Option<Vec<u8>>, Vec<PathBuf>>>,
+    traits: OnceLock<FxHashMap<Trait, Vec<PathBuf>>>,
+}
+
+/// What an ELF file can be looked up by, whatever it is called.
+#[derive(PartialEq, Eq, Hash)]
+pub enum Trait {
+    BuildId(Vec<u8>),
+    /// For files with no build ID: the size of `.text`, or of an executable segment.
+    CodeSize(u64),
+}
+
+impl Trait {
+    fn all_of(file: ElfFile) -> Vec<Trait> {
+        let segments = file.code.iter().map(|code| code.end - code.start);
+        let sizes = segments.chain(file.headers.text.map(|text| text.size));
+        match file.headers.build_id {
+            Some(id) => vec![Trait::BuildId(id)],
+            None => sizes.map(Trait::CodeSize).collect(),
+        }
+    }
 }
 
 /// A path from a recording or a debug file, as this host spells paths.
@@ -31,6 +49,12 @@ pub fn host_path(bytes: &[u8]) -> PathBuf {
     return String::from_utf8_lossy(bytes).into_owned().into();
 }
 
+/// The reverse of [`host_path`].
+pub fn device_spelling(path: PathBuf) -> Vec<u8> {
+    let bytes = path.into_os_string().into_encoded_bytes().into_iter();
+    bytes.map(|byte| if is_separator(byte.into()) { b'/' } else { byte }).collect()
+}
+
 /// The last part of a device's path.
 pub fn file_name(path: &[u8]) -> &[u8] {
     path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
@@ -39,7 +63,7 @@ pub fn file_name(path: &[u8]) -> &[u8] {
 impl Tree {
     pub fn folder(root: &Path) -> Tree {
         let root = root.canonicalize().unwrap_or_else(|_| root.to_owned());
-        Tree { root, is_sysroot: false, names: OnceLock::new(), build_ids: OnceLock::new() }
+        Tree { root, is_sysroot: false, names: OnceLock::new(), traits: OnceLock::new() }
     }
 
     pub fn sysroot(root: &Path) -> Tree {
@@ -87,21 +111,21 @@ impl Tree {
         self.names().get(name).map_or(&[], Vec::as_slice)
     }
 
-    /// The ELF files with this build ID, or with none. The first call opens every file.
-    pub fn by_build_id(&self, id: Option<&[u8]>) -> &[PathBuf] {
-        let index = self.build_ids.get_or_init(|| {
+    /// The ELF files with this trait. The first call opens every file.
+    pub fn by_trait(&self, wanted: &Trait) -> &[PathBuf] {
+        let index = self.traits.get_or_init(|| {
             let mut paths: Vec<&PathBuf> = self.names().values().flatten().collect();
             paths.sort_unstable();
             paths.dedup();
             let mut index = FxHashMap::<_, Vec<PathBuf>>::default();
             for path in paths.into_iter().filter(|path| may_be_elf(path)) {
-                if let Ok(file) = ElfFile::open(path) {
-                    index.entry(file.headers.build_id).or_default().push(path.clone());
+                for key in ElfFile::open(path).into_iter().flat_map(Trait::all_of) {
+                    index.entry(key).or_default().push(path.clone());
                 }
             }
             index
         });
-        index.get(&id.map(<[u8]>::to_vec)).map_or(&[], Vec::as_slice)
+        index.get(wanted).map_or(&[], Vec::as_slice)
     }
 
     fn names(&self) -> &FxHashMap<OsString, Vec<PathBuf>> {

@@ -3,7 +3,27 @@
 use crate::workshop::Workshop;
 use pocketprof_elf::Identity;
 use pocketprof_profile::Module;
-use pocketprof_symbols::{CacheError, FileCache, missing_modules};
+use pocketprof_symbols::{CacheError, FileCache, missing_debug_paths, missing_modules};
+
+#[test]
+fn a_devices_debug_file_is_asked_for_checked_and_used() {
+    for id in ["0xabcdef", "none"] {
+        let shop = Workshop::with_library(&format!("-Wl,--build-id={id}"));
+        shop.sh("objcopy --only-keep-debug full.so work.dbg; objcopy --add-gnu-debuglink=work.dbg stripped.so");
+        shop.build_library("other.so", "-O0");
+        let (cache, module) = (FileCache::at(shop.path("cache")), shop.module("stripped.so"));
+        cache.store(&module, &shop.read("stripped.so")[..]).unwrap();
+
+        let wanted = missing_debug_paths(&module, &shop.options());
+        assert!(wanted.contains(&b"/opt/pocketprof-test/lib/.debug/work.dbg".to_vec()));
+        assert_eq!(wanted[0] == b"/usr/lib/debug/.build-id/ab/cdef.debug", id != "none");
+
+        assert!(cache.store_debug(&module, &shop.read("other.so")[..]).is_err());
+        cache.store_debug(&module, &shop.read("work.dbg")[..]).unwrap();
+        assert!(missing_debug_paths(&module, &shop.options()).is_empty());
+        shop.name_hidden(module, &shop.options()).assert_complete();
+    }
+}
 
 #[test]
 fn a_stored_file_gives_names_and_is_private() {
