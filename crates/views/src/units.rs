@@ -73,6 +73,7 @@ impl Unit {
 
     pub fn amount(self, weight: Weight) -> String {
         match self {
+            _ if weight.is_zero() => "0".into(),
             Unit::Time => duration(weight.value),
             Unit::Events => count(weight.value),
             Unit::Samples => count(weight.samples),

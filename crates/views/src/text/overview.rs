@@ -27,11 +27,13 @@ pub fn write(page: &mut Page, selection: &Selection, threshold: Option<f64>) -> 
         let most = if threshold.is_some() { usize::MAX } else { most };
         let threshold = Threshold::new(selection, threshold.unwrap_or(least_percent));
         let count = rows.iter().take(most).take_while(|row| threshold.shows(row.own)).count();
+        // A line that stands for one row might as well be that row.
+        let running = rows.partition_point(|row| !row.own.is_zero());
+        let count = if running == count + 1 && most != usize::MAX { running } else { count };
         let line = |row: &Row| Line { bar: Some(selection.percent(row.own)), ..layout.line(row) };
         let mut lines = vec![layout.heading()];
         lines.extend(rows[..count].iter().map(line));
-        let running: Vec<_> = rows[count..].iter().filter(|row| !row.own.is_zero()).collect();
-        lines.extend(layout.rest(running.into_iter(), 0));
+        lines.extend(layout.rest(rows[count..].iter(), 0));
         lines
     };
     let split = |key| {
@@ -80,7 +82,7 @@ fn write_hottest_path(page: &mut Page, selection: &Selection) -> io::Result<()> 
     page.put(Tone::Strong, "Hottest path")?;
     page.line(
         Tone::Plain,
-        &format!(", with {} at its end (--tree shows all):", units::share(selection, last.total)),
+        &format!(" ({}; --tree shows all):", units::share(selection, last.total)),
     )?;
     page.paragraph("  ", Tone::Plain, &names.join(" > "))
 }

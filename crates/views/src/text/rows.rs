@@ -27,7 +27,7 @@ pub fn write(
     let mut lines = vec![layout.heading()];
     layout.nest(&children, &[], threshold, &mut lines);
     table::write(page, &lines)?;
-    if lines.iter().any(|line| line.tone == Tone::Faint) {
+    if levels.iter().flatten().any(|row| !threshold.shows(row.weight(rank))) {
         let text = format!("Rows under {}% are hidden; -t 0 shows all.", threshold.percent);
         page.paragraph("", Tone::Faint, &text)?;
     }
@@ -61,7 +61,7 @@ impl Layout<'_> {
         }
     }
 
-    /// What helps to place a value of `key`, unless the table shows that anyway.
+    /// What helps to place a value of the last key, unless the table shows that anyway.
     fn remark_key(&self, key: Key) -> Option<Key> {
         let remark = match key {
             Key::Function => Key::Library,
@@ -69,7 +69,7 @@ impl Layout<'_> {
             Key::Thread => Key::Process,
             _ => return None,
         };
-        (!self.keys.contains(&remark)).then_some(remark)
+        (self.keys.last() == Some(&key) && !self.keys.contains(&remark)).then_some(remark)
     }
 
     pub fn line(&self, row: &Row) -> Line {
@@ -96,13 +96,9 @@ impl Layout<'_> {
     }
 
     /// Stands for rows that are left out. Their totals overlap, so only self weights are summed.
-    pub fn rest<'r>(
-        &self,
-        rows: impl ExactSizeIterator<Item = &'r Row>,
-        depth: usize,
-    ) -> Option<Line> {
-        let count = rows.len() as u64;
-        let own: Weight = rows.map(|row| row.own).sum();
+    pub fn rest<'r>(&self, rows: impl Iterator<Item = &'r Row>, depth: usize) -> Option<Line> {
+        let rows: Vec<_> = rows.filter(|row| !row.weight(self.rank).is_zero()).collect();
+        let (count, own) = (rows.len() as u64, rows.iter().map(|row| row.own).sum::<Weight>());
         let amount = if self.rank == Rank::Own {
             Unit::of(self.selection).amount(own)
         } else {

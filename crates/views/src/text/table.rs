@@ -66,16 +66,19 @@ pub fn write(page: &mut Page, lines: &[Line]) -> io::Result<()> {
     let used: usize = figure_widths.iter().map(|width| width + GAP.len()).sum();
     let used = used + if has_bars { BAR_COLUMNS + 1 } else { 0 };
     let room = page.style.columns.map(|columns| columns.saturating_sub(used));
-    let name_width = widest(&|line| line.guide.width() + printable(&line.name).width());
+    let width_of = |line: &Line| line.guide.width() + printable(&line.name).width();
     let remark_width = widest(&|line| printable(&line.remark).width());
     let (name_width, remark_room) = match room {
         Some(room) if remark_width > 0 => {
             let kept_for_remarks = remark_width.min(room / 3) + GAP.len();
-            let name_width = name_width.min(room.saturating_sub(kept_for_remarks));
+            let name_width = widest(&width_of).min(room.saturating_sub(kept_for_remarks));
             (name_width, room.saturating_sub(name_width + GAP.len()))
         }
         Some(room) => (room, 0),
-        None => (name_width.min(MOST_ALIGNED_COLUMNS), usize::MAX),
+        None => {
+            let aligned = lines.iter().map(width_of).filter(|&width| width <= MOST_ALIGNED_COLUMNS);
+            (aligned.max().unwrap_or(0), usize::MAX)
+        }
     };
     for line in lines {
         if line.is_blank() {
