@@ -1,6 +1,6 @@
 //! Sample counts for everything that a profile defines.
 
-use crate::{Selection, StackEnd, Weight, sampled::roots};
+use crate::{Selection, StackEnd, Weight, order::roots};
 
 /// Counts cover every event, since they describe the file and not the program's costs.
 #[derive(Clone, Debug, PartialEq)]

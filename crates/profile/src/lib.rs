@@ -12,6 +12,7 @@ mod keys;
 mod merge;
 mod model;
 mod names;
+mod order;
 mod outline;
 mod quality;
 mod rows;

@@ -1,6 +1,7 @@
 //! How much of a selection is cut, guessed or unnamed, and in which libraries.
 
-use crate::sampled::{Step, roots};
+use crate::order::roots;
+use crate::sampled::Step;
 use crate::{LocationId, ModuleId, Selection, StackEnd, Weight};
 use std::{cmp::Reverse, collections::BTreeMap};
 

@@ -1,18 +1,27 @@
-//! The stacks that a set of samples reaches, with their weights. Queries walk this, not samples.
+//! The weight of a set of samples on every stack. Queries walk this, not samples.
 
+use crate::order::{Order, Slot, roots};
 use crate::{LocationId, StackId, Stacks, Weight};
+use std::sync::Arc;
 
-/// In a list of callees. No root is a callee, so roots' ids are free to serve as marks.
-const UNLINKED: u32 = 0;
-const END: u32 = 1;
+const BLOCK_SLOTS: usize = 64;
+/// Samples are added in batches, in loops so short that their cache misses overlap.
+const BATCH_SAMPLES: usize = 1024;
 
-pub struct Sampled<'a> {
-    stacks: &'a Stacks,
-    // Plain integers, so that the allocator hands out zeroed pages only as they are touched.
-    own: Vec<[u64; 2]>,
-    /// The first callee and the next sibling.
-    links: Vec<[u32; 2]>,
-    total: Weight,
+/// A value and a sample count. Sums wrap, which leaves their differences right.
+/// Plain integers let the allocator hand out zeroed pages only as they are touched.
+type Sum = [u64; 2];
+
+/// Running sums over the depth-first order, so that any stack's total is one subtraction.
+///
+/// They restart at each block, so that a small set of samples touches only its own blocks.
+pub struct Sampled {
+    order: Arc<Order>,
+    /// By position: the sum of the slots before it in its block.
+    within_block: Vec<Sum>,
+    /// By block: the sum of the blocks before it.
+    before_block: Vec<Sum>,
+    is_touched: Vec<bool>,
 }
 
 /// One step of a depth-first walk. Roots have no location, and so no steps.
@@ -22,65 +31,93 @@ pub(crate) enum Step {
     Leave { stack: StackId, location: LocationId, own: Weight, total: Weight },
 }
 
-pub(crate) fn roots() -> impl Iterator<Item = StackId> {
-    (0..StackId::FIRST_FRAME.0).map(StackId)
+#[inline]
+fn add(a: Sum, b: Sum) -> Sum {
+    [a[0].wrapping_add(b[0]), a[1].wrapping_add(b[1])]
 }
 
-impl<'a> Sampled<'a> {
-    pub(crate) fn new(stacks: &'a Stacks) -> Self {
-        let limit = stacks.id_limit();
-        let (own, links) = (vec![[0; 2]; limit], vec![[UNLINKED; 2]; limit]);
-        Sampled { stacks, own, links, total: Weight::ZERO }
+impl Sampled {
+    pub(crate) fn new(stacks: &Stacks) -> Self {
+        Sampled::in_order(Arc::new(Order::new(stacks)))
+    }
+
+    /// An empty set over the same stacks.
+    pub(crate) fn sibling(&self) -> Self {
+        Sampled::in_order(self.order.clone())
+    }
+
+    fn in_order(order: Arc<Order>) -> Self {
+        // The position after the last has a sum too.
+        let blocks = order.slots.len() / BLOCK_SLOTS + 1;
+        Sampled {
+            order,
+            within_block: vec![[0; 2]; blocks * BLOCK_SLOTS],
+            before_block: vec![[0; 2]; blocks],
+            is_touched: vec![false; blocks],
+        }
+    }
+
+    /// Replaces the set with these samples, each a stack and a value.
+    pub(crate) fn load(&mut self, samples: impl Iterator<Item = (StackId, u64)>) {
+        for (block, is_touched) in
+            self.within_block.chunks_mut(BLOCK_SLOTS).zip(&mut self.is_touched)
+        {
+            if std::mem::take(is_touched) {
+                block.fill([0; 2]);
+            }
+        }
+        let mut batch = Vec::with_capacity(BATCH_SAMPLES);
+        samples.for_each(|(stack, value)| {
+            batch.push((stack.index(), value));
+            if batch.len() == BATCH_SAMPLES {
+                self.add_batch(&mut batch);
+            }
+        });
+        self.add_batch(&mut batch);
+        let mut before = [0; 2];
+        for (index, block) in self.within_block.chunks_mut(BLOCK_SLOTS).enumerate() {
+            self.before_block[index] = before;
+            if self.is_touched[index] {
+                let run = |sum, slot: &mut Sum| add(sum, std::mem::replace(slot, sum));
+                before = add(before, block.iter_mut().fold([0; 2], run));
+            }
+        }
+    }
+
+    fn add_batch(&mut self, batch: &mut Vec<(usize, u64)>) {
+        batch.iter_mut().for_each(|(index, _)| *index = self.order.positions[*index] as usize);
+        for (position, value) in batch.drain(..) {
+            self.within_block[position] = add(self.within_block[position], [value, 1]);
+            self.is_touched[position / BLOCK_SLOTS] = true;
+        }
+    }
+
+    #[inline]
+    fn between(&self, start: u32, end: u32) -> Weight {
+        let before = |at: usize| add(self.before_block[at / BLOCK_SLOTS], self.within_block[at]);
+        let (start, end) = (before(start as usize), before(end as usize));
+        Weight { value: end[0].wrapping_sub(start[0]), samples: end[1].wrapping_sub(start[1]) }
     }
 
     pub fn total(&self) -> Weight {
-        self.total
+        self.between(0, self.order.slots.len() as u32)
     }
 
     /// The samples that have exactly this stack.
-    #[inline]
     pub(crate) fn own(&self, stack: StackId) -> Weight {
-        let [value, samples] = self.own[stack.index()];
-        Weight { value, samples }
+        let position = self.order.positions[stack.index()];
+        self.between(position, position + 1)
     }
 
-    #[inline]
-    pub(crate) fn add(&mut self, stack: StackId, weight: Weight) {
-        let mut own = self.own(stack);
-        if own.is_zero() {
-            self.link(stack);
-        }
-        own += weight;
-        self.own[stack.index()] = [own.value, own.samples];
-        self.total += weight;
-    }
-
-    fn link(&mut self, mut stack: StackId) {
-        while let (UNLINKED, Some(node)) = (self.links[stack.index()][1], self.stacks.node(stack)) {
-            let sibling = std::mem::replace(&mut self.links[node.caller.index()][0], stack.0);
-            self.links[stack.index()][1] = sibling.max(END);
-            stack = node.caller;
-        }
-    }
-
-    /// Takes time in proportion to what was added, not to the whole profile.
-    pub(crate) fn clear(&mut self) {
-        let mut pending: Vec<StackId> = roots().collect();
-        while let Some(stack) = pending.pop() {
-            pending.extend(self.callees(stack));
-            self.own[stack.index()] = [0; 2];
-            self.links[stack.index()] = [UNLINKED; 2];
-        }
-        self.total = Weight::ZERO;
-    }
-
-    #[inline]
-    fn follow(&self, stack: StackId, link: usize) -> Option<StackId> {
-        Some(self.links[stack.index()][link]).filter(|&id| id > END).map(StackId)
-    }
-
-    pub(crate) fn callees(&self, stack: StackId) -> impl Iterator<Item = StackId> {
-        std::iter::successors(self.follow(stack, 0), |&callee| self.follow(callee, 1))
+    /// The callees that have samples at or under them, with the weight of those.
+    pub(crate) fn callees(&self, stack: StackId) -> impl Iterator<Item = (StackId, Weight)> {
+        let position = self.order.positions[stack.index()];
+        let (mut next, end) = (position + 1, self.order.slots[position as usize].end);
+        let all = std::iter::from_fn(move || {
+            let slot = self.order.slots[..end as usize].get(next as usize)?;
+            Some((slot.stack, self.between(std::mem::replace(&mut next, slot.end), slot.end)))
+        });
+        all.filter(|(_, total)| !total.is_zero())
     }
 
     /// The samples whose stacks have no location at all.
@@ -88,26 +125,23 @@ impl<'a> Sampled<'a> {
         roots().map(|root| self.own(root)).sum()
     }
 
+    /// Visits the stacks that have samples at or under them.
     pub(crate) fn walk(&self, mut visit: impl FnMut(Step)) {
-        let mut path: Vec<(StackId, LocationId, Weight)> = Vec::new();
-        for root in roots() {
-            let mut next = self.follow(root, 0);
-            loop {
-                if let Some((stack, node)) = next.and_then(|id| Some((id, self.stacks.node(id)?))) {
-                    visit(Step::Enter(node.location));
-                    path.push((stack, node.location, Weight::ZERO));
-                    next = self.follow(stack, 0);
-                } else if let Some((stack, location, mut total)) = path.pop() {
-                    let own = self.own(stack);
-                    total += own;
-                    visit(Step::Leave { stack, location, own, total });
-                    if let Some((.., callers_total)) = path.last_mut() {
-                        *callers_total += total;
-                    }
-                    next = self.follow(stack, 1);
-                } else {
-                    break;
+        let mut path: Vec<(Slot, Weight, Weight)> = Vec::new();
+        let mut position = 0;
+        while let Some(&slot) = self.order.slots.get(position as usize) {
+            let total = self.between(position, slot.end);
+            if total.is_zero() {
+                position = slot.end;
+            } else {
+                if slot.stack >= StackId::FIRST_FRAME {
+                    visit(Step::Enter(slot.location));
+                    path.push((slot, self.between(position, position + 1), total));
                 }
+                position += 1;
+            }
+            while let Some((slot, own, total)) = path.pop_if(|(slot, ..)| slot.end == position) {
+                visit(Step::Leave { stack: slot.stack, location: slot.location, own, total });
             }
         }
     }

@@ -15,7 +15,7 @@ pub struct Selection<'a> {
     pub(crate) synonyms: Synonyms,
     matcher: Matcher,
     event: u16,
-    sampled: Sampled<'a>,
+    sampled: Sampled,
     unfiltered: Weight,
     /// Each pair of a thread and a CPU that has samples.
     places: Vec<(ThreadId, u16, Weight)>,
@@ -42,14 +42,15 @@ impl<'a> Selection<'a> {
         let event = matcher.event.unwrap_or_else(|| first_sampled_event(profile));
         let (mut sampled, mut unfiltered) = (Sampled::new(&profile.stacks), Weight::ZERO);
         let mut places = FxHashMap::<_, Weight>::default();
-        profile.samples.iter().filter(|sample| sample.event == event).for_each(|sample| {
+        let of_event = profile.samples.iter().filter(|sample| sample.event == event);
+        sampled.load(of_event.filter_map(|sample| {
             let weight = Weight::of_sample(sample.value);
             unfiltered += weight;
-            if matcher.passes(&sample) {
-                sampled.add(sample.stack, weight);
+            matcher.passes(&sample).then(|| {
                 *places.entry((sample.thread, sample.cpu)).or_default() += weight;
-            }
-        });
+                (sample.stack, sample.value)
+            })
+        }));
         if sampled.total().is_zero() && !profile.samples.is_empty() {
             return Err(why_empty(profile, names, filter, event));
         }
@@ -63,7 +64,7 @@ impl<'a> Selection<'a> {
         self.profile.setup.events.get(usize::from(self.event))
     }
 
-    pub fn sampled(&self) -> &Sampled<'a> {
+    pub fn sampled(&self) -> &Sampled {
         &self.sampled
     }
 
@@ -110,7 +111,7 @@ impl<'a> Selection<'a> {
     }
 
     /// Visits the stacks of each of `groups`, which come from one call of [`Self::groups`].
-    pub fn for_each_group(&self, groups: &[Group], mut visit: impl FnMut(&Group, &Sampled<'a>)) {
+    pub fn for_each_group(&self, groups: &[Group], mut visit: impl FnMut(&Group, &Sampled)) {
         if let [only] = groups
             && only.weight == self.total()
         {
@@ -127,12 +128,9 @@ impl<'a> Selection<'a> {
                 parts[index].1.push(sample.value);
             }
         });
-        let mut sampled = Sampled::new(&self.profile.stacks);
+        let mut sampled = self.sampled.sibling();
         for (group, (stacks, values)) in groups.iter().zip(parts) {
-            sampled.clear();
-            for (stack, value) in stacks.iter().zip(values.iter()) {
-                sampled.add(StackId(stack as u32), Weight::of_sample(value));
-            }
+            sampled.load(stacks.iter().map(|id| StackId(id as u32)).zip(values.iter()));
             visit(group, &sampled);
         }
     }

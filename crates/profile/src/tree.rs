@@ -1,6 +1,7 @@
 //! Call trees, both ways up. Branches unfold on demand, so what a threshold hides costs nothing.
 
-use crate::sampled::{Step, roots};
+use crate::order::roots;
+use crate::sampled::Step;
 use crate::{Frame, FunctionId, LocationId, Sampled, Selection, StackEnd, StackId, Weight};
 use std::cmp::Reverse;
 
@@ -54,10 +55,8 @@ struct Cursor {
 
 pub struct Tree<'a> {
     selection: &'a Selection<'a>,
-    sampled: &'a Sampled<'a>,
+    sampled: &'a Sampled,
     direction: Direction,
-    /// Top-down only: the value and samples at or under each stack.
-    totals: Vec<[u64; 2]>,
 }
 
 impl Branch {
@@ -74,16 +73,7 @@ impl Branch {
 impl<'a> Tree<'a> {
     /// `sampled` is the selection's own, or that of one of its groups.
     pub fn new(selection: &'a Selection, sampled: &'a Sampled, direction: Direction) -> Self {
-        let mut totals = Vec::new();
-        if direction == Direction::TopDown {
-            totals = vec![[0; 2]; selection.profile.stacks.id_limit()];
-            sampled.walk(|step| {
-                if let Step::Leave { stack, total, .. } = step {
-                    totals[stack.index()] = [total.value, total.samples];
-                }
-            });
-        }
-        Tree { selection, sampled, direction, totals }
+        Tree { selection, sampled, direction }
     }
 
     /// Top-down, the outermost functions; bottom-up, those that were running. Heaviest first.
@@ -191,11 +181,10 @@ impl<'a> Tree<'a> {
     }
 
     fn callees(&self, stack: StackId) -> impl Iterator<Item = Cursor> {
-        self.sampled.callees(stack).filter_map(|callee| {
+        self.sampled.callees(stack).filter_map(|(callee, total)| {
             let node = self.selection.profile.stacks.node(callee)?;
-            let [value, samples] = self.totals[callee.index()];
             let outermost = self.frames(node.location).len() - 1;
-            let cursor = self.cursor(callee, outermost, Weight { value, samples });
+            let cursor = self.cursor(callee, outermost, total);
             Some(Cursor { is_guess: self.selection.profile.caller_is_guess(node), ..cursor })
         })
     }

@@ -27,7 +27,7 @@ impl Weight {
     pub fn percent_of(self, whole: Weight) -> f64 {
         match whole.value {
             0 => 100.0 * self.samples as f64 / whole.samples.max(1) as f64,
-            value => 100.0 * self.value as f64 / value as f64,
+            value => 100.0 * self.value.min(value) as f64 / value as f64,
         }
     }
 }
@@ -36,7 +36,7 @@ impl AddAssign for Weight {
     #[inline]
     fn add_assign(&mut self, other: Weight) {
         // Values come from the file, and may be anything.
-        self.value = self.value.saturating_add(other.value);
+        self.value = self.value.wrapping_add(other.value);
         self.samples += other.samples;
     }
 }
