@@ -11,7 +11,7 @@ use pocketprof_profile::{Branch, Direction, Entry, Node, Selection, Tree};
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-const WIDTH: f64 = 1400.0;
+const WIDTH: f64 = 1260.0;
 const MARGIN: f64 = 16.0;
 const GRAPH_WIDTH: f64 = WIDTH - 2.0 * MARGIN;
 const GRAPH_TOP: f64 = 72.0;
@@ -24,6 +24,7 @@ const FEWEST_COLUMNS: usize = 4;
 const LEGEND_STEP: f64 = 92.0;
 
 const STYLE: &str = "\
+:root{margin:auto}\
 text{font:11px ui-monospace,Menlo,Consolas,'DejaVu Sans Mono',monospace;fill:#1c1917}\
 .f text{pointer-events:none}\
 .f:hover rect{stroke:#1c1917}\
@@ -42,7 +43,9 @@ pub fn write(out: &mut dyn Write, selection: &Selection) -> io::Result<()> {
     let rows = entries.iter().map(|entry| entry.depth + 1).max().unwrap_or(1);
     let height = GRAPH_TOP + rows as f64 * ROW_HEIGHT + MARGIN;
     writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
-    writeln!(out, r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}">"#)?;
+    // With no size of its own, a browser would shrink a tall graph to fit the window.
+    let size = format!(r#"width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}""#);
+    writeln!(out, r#"<svg xmlns="http://www.w3.org/2000/svg" {size}>"#)?;
     writeln!(out, "<style>{STYLE}</style>")?;
     writeln!(out, r##"<rect width="100%" height="100%" fill="#fff"/>"##)?;
     write_heading(out, selection, &entries)?;
@@ -67,7 +70,7 @@ pub fn write(out: &mut dyn Write, selection: &Selection) -> io::Result<()> {
 
 fn write_heading(out: &mut dyn Write, selection: &Selection, entries: &[Entry]) -> io::Result<()> {
     let command = Some(labels::command(selection.profile)).filter(|text| !text.is_empty());
-    let title = escape(&truncate(command.as_deref().unwrap_or("Flame graph"), 120));
+    let title = escape(&truncate(command.as_deref().unwrap_or("Flame graph"), 110));
     writeln!(out, "<title>{title}</title>")?;
     writeln!(out, r#"<text class="title" x="{MARGIN}" y="30">{title}</text>"#)?;
     let hint = if entries.is_empty() { "" } else { " Callers are above their callees." };
@@ -105,7 +108,7 @@ fn write_box(
     let columns = ((width - 2.0 * TEXT_INSET) / COLUMN_WIDTH) as usize;
     if columns >= FEWEST_COLUMNS {
         let class = if node.is_inlined { r#" class="inlined""# } else { "" };
-        let (x, y, name) = (x + TEXT_INSET, y + 12.5, escape(&shorten(&name, columns)));
+        let (x, y, name) = (x + TEXT_INSET, y + 12.0, escape(&shorten(&name, columns)));
         write!(out, r#"<text{class} x="{x:.1}" y="{y}">{name}</text>"#)?;
     }
     writeln!(out, "</g>")
