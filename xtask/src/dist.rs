@@ -28,7 +28,7 @@ pub fn dist(mut args: Parser) -> Result<()> {
 
     let dist = checkout().join("target/dist");
     place_agents(&dist, &arches)?;
-    cargo().args(["build", "--release", "--package", HOST_PROGRAM, "--bin", HOST_PROGRAM]).run()?;
+    build_host_program().run()?;
     place(&target_dir().join("release").join(HOST_PROGRAM), &dist.join(HOST_PROGRAM))?;
     if full {
         for (arch, program) in arches.iter().zip(cross::programs(HOST_PROGRAM, "release", &arches)?)
@@ -88,16 +88,30 @@ fn print_size(file: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The archive's host program is static, so that it runs on any Linux of this architecture.
+/// A host program for any Linux of this architecture. It has glibc linked in, since the agents'
+/// C library is slow to compare memory and to hand out large blocks, which reports do all the time.
+fn static_host_program(host: Arch) -> Result<PathBuf> {
+    let target = format!("{host}-unknown-linux-gnu");
+    let mut build = build_host_program();
+    build.args(["--target", &target]).env("RUSTFLAGS", "-Ctarget-feature=+crt-static").run()?;
+    Ok(target_dir().join(target).join("release").join(HOST_PROGRAM))
+}
+
+fn build_host_program() -> Command {
+    let mut build = cargo();
+    build.args(["build", "--release", "--package", HOST_PROGRAM, "--bin", HOST_PROGRAM]);
+    build
+}
+
 fn pack_archive(dist: &Path) -> Result<()> {
     let host = Arch::host()?;
     let name = format!("pocketprof-{}-{host}-linux", env!("CARGO_PKG_VERSION"));
     let staging = tempfile::tempdir()?;
     let top = staging.path().join(&name);
     fs::create_dir(&top)?;
-    let program = cross::programs(HOST_PROGRAM, "release", &[host])?;
+    let program = static_host_program(host)?;
     let mut copy = Command::new("cp");
-    copy.current_dir(checkout()).arg("-R").args(DOCUMENTS).args(program);
+    copy.current_dir(checkout()).arg("-R").args(DOCUMENTS).arg(program);
     copy.arg(dist.join("agents")).arg(&top).run()?;
 
     let archive = dist.join(format!("{name}.tar.gz"));

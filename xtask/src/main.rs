@@ -3,6 +3,7 @@
 mod bench;
 mod board;
 mod dist;
+mod hosts;
 mod packages;
 mod score;
 mod test;
@@ -17,6 +18,7 @@ Usage: cargo xtask TASK
 
   test [ARG...]       Install what the tests need, check format and lints, and run all tests.
                       With ARGs, run only `cargo test ARG...`
+  hosts               Lint the host program for Windows and macOS
   dist [ARCH...]      Fill target/dist with pocketprof and the agents (all, if none is named)
       --full            also cross-build the whole pocketprof for each ARCH
       --archive         also pack a release archive
@@ -56,6 +58,7 @@ fn run(mut args: Parser) -> Result<ExitCode> {
     };
     match &*task.to_string_lossy() {
         "test" => test::run(args)?,
+        "hosts" => hosts::check()?,
         "dist" => dist::dist(args)?,
         "install" => dist::install(args)?,
         "bench" => bench::bench(args)?,
