@@ -1,10 +1,13 @@
 //! From a linker's name to the one that a report shows.
 
-use cpp_demangle::{DemangleOptions, DemangleWrite};
+use cpp_demangle::{DemangleOptions, DemangleWrite, ParseOptions};
 use std::fmt;
 
 /// Back-references let a short symbol expand without bound. Real names stay well below this.
 const MAX_NAME_BYTES: usize = 1 << 16;
+
+/// Steps of the demangler's recursion: about 50 nested templates, which expression libraries reach.
+const MAX_DEPTH: u32 = 400;
 
 /// What GCC, LLVM and BOLT append to a copy or a piece of a function, mostly with a number.
 const CLONE_TAGS: [&str; 12] = [
@@ -62,8 +65,12 @@ impl Spelling {
         if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
             return Some(format!("{rust:#}"));
         }
-        let (parsed, unparsed) = cpp_demangle::Symbol::with_tail(symbol).ok()?;
-        let mut options = DemangleOptions::new().no_return_type();
+        let (parsed, unparsed) = cpp_demangle::Symbol::with_tail_and_options(
+            symbol,
+            &ParseOptions::default().recursion_limit(MAX_DEPTH),
+        )
+        .ok()?;
+        let mut options = DemangleOptions::new().no_return_type().recursion_limit(MAX_DEPTH);
         // Some return types are beyond the parser, but the name comes before them.
         let has_signature = self.signatures && unparsed.is_empty();
         if !has_signature {
@@ -133,6 +140,13 @@ impl DemangleWrite for BoundedName {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn deep_templates_are_demangled_and_endless_ones_are_left() {
+        let nested = |depth| format!("_Z1fI{}i{}Evv", "1AI".repeat(depth), "E".repeat(depth));
+        assert!(Spelling::default().display(&nested(40)).starts_with("f<A<A<"));
+        assert!(!Spelling::default().display(&nested(100_000)).contains('<'));
+    }
 
     #[test]
     fn names_are_plain() {

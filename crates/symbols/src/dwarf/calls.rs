@@ -15,6 +15,8 @@ pub struct Call {
     pub function: Reference,
     /// Where its caller calls it.
     pub site: Option<Row>,
+    /// Its caller is the same function.
+    pub is_recursive: bool,
 }
 
 impl Call {
@@ -130,7 +132,8 @@ impl Calls {
         }
         let function = entry.origin.unwrap_or(Reference::Unit(offset));
         let site = entry.call_file.map(|file| Row { file, line: entry.call_line });
-        self.list.push(Call { caller, function, site });
+        let is_recursive = caller.is_some_and(|caller| self.list[caller].function == function);
+        self.list.push(Call { caller, function, site, is_recursive });
         Ok(Some(index))
     }
 }

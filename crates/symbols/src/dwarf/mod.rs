@@ -15,7 +15,7 @@ pub use names::SourceName;
 
 use crate::elf_file::ElfFile;
 use crate::find::{FileFinder, Files};
-use calls::Calls;
+use calls::{Call, Calls};
 use gimli::{EndianSlice, RunTimeEndian};
 use lines::FileNames;
 use names::Namer;
@@ -185,6 +185,9 @@ impl UnitReader<'_> {
                     name = is_unnamed.then(|| namer.name(call.function)).flatten();
                     break;
                 }
+                if call.is_recursive && is_own_part(call, &mut namer) {
+                    continue;
+                }
                 // A call that is not shown counts as its caller's line.
                 if let Some(name) = query.inlines.then(|| namer.name(call.function)).flatten() {
                     frames.push(files.frame(Some(name), row));
@@ -196,4 +199,11 @@ impl UnitReader<'_> {
         };
         Ok((0..addresses.len()).map(frames_at).collect())
     }
+}
+
+/// GCC splits the slow part off a function and then inlines it back, which looks like a call from
+/// the function's first line to itself.
+fn is_own_part(call: &Call, namer: &mut Namer) -> bool {
+    let defined_at = namer.name(call.function).and_then(|name| name.line);
+    call.site.is_some_and(|site| Some(site.line.into()) == defined_at)
 }

@@ -23,6 +23,8 @@ pub struct SourceName {
     pub copy: Option<u64>,
     /// The function's own identifier, with no scope or template arguments.
     identifier: String,
+    /// Where it is defined.
+    pub line: Option<u64>,
 }
 
 impl SourceName {
@@ -64,6 +66,7 @@ impl<'a, 'data> Namer<'a, 'data> {
                 text: mangled.into(),
                 copy: None,
                 identifier: String::new(),
+                line: declaration.line,
             });
         }
         let name = declaration.name.as_deref().or(declaration.linker_name.as_deref())?;
@@ -78,12 +81,13 @@ impl<'a, 'data> Namer<'a, 'data> {
         Some(SourceName {
             text: if has_scopes { self.qualified(&declaration).into() } else { name.into() },
             copy: copy.copied(),
+            line: declaration.line,
             identifier: name.trim_start_matches('~').split('<').next().unwrap_or(name).to_owned(),
         })
     }
 
     fn qualified(&self, function: &Declaration<'a, 'data>) -> String {
-        let mut parts = vec![function.label()];
+        let mut parts = vec![function.label("unnamed")];
         let mut scope = self.scope_of(function);
         while let Some(outer) = scope.filter(|_| parts.len() < MAX_STEPS) {
             if let Some(mangled) = outer.linker_name.as_deref().filter(|name| is_mangled(name)) {
@@ -91,7 +95,8 @@ impl<'a, 'data> Namer<'a, 'data> {
                 parts.push(Spelling { signatures: true, keep_dots: false }.display(mangled).into());
                 break;
             }
-            parts.push(outer.label());
+            let is_lambda = parts.last().is_some_and(|member| member.starts_with("operator()"));
+            parts.push(outer.label(if is_lambda { "lambda" } else { "unnamed" }));
             scope = self.scope_of(&outer);
         }
         parts.reverse();
@@ -178,13 +183,13 @@ impl<'a, 'data> Declaration<'a, 'data> {
         next
     }
 
-    /// Its part of a qualified name.
-    fn label(&self) -> Cow<'data, str> {
+    /// Its part of a qualified name; `kind` stands in if it has none.
+    fn label(&self, kind: &str) -> Cow<'data, str> {
         match (&self.name, self.line) {
             (Some(name), _) => name.clone(),
             (None, _) if self.tag == gimli::DW_TAG_namespace => "(anonymous namespace)".into(),
-            (None, Some(line)) => format!("{{unnamed at line {line}}}").into(),
-            (None, None) => "{unnamed}".into(),
+            (None, Some(line)) => format!("{{{kind} at line {line}}}").into(),
+            (None, None) => format!("{{{kind}}}").into(),
         }
     }
 }

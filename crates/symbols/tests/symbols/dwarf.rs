@@ -141,6 +141,33 @@ fn split_dwarf_is_read_from_objects_and_packages() {
     }
 }
 
+const SPLIT_AND_RECURSIVE: &str = "
+volatile int sink;
+void report(int);
+static void checked(int n) {
+    if (__builtin_expect(n < 100, 1)) return;
+    for (int i = 0; i < n; i++) { report(i); report(sink); report(n); report(sink * i); }
+}
+void once(int n) { checked(n); sink = 1; }
+void (*kept)(int) = checked;
+int fibonacci(int n) {
+    return n < 2 ? sink : fibonacci(n - 1) * fibonacci(n - 2);
+}";
+
+#[test]
+fn a_function_that_gcc_split_does_not_call_itself() {
+    let shop = Workshop::new();
+    shop.write("split.c", SPLIT_AND_RECURSIVE);
+    shop.sh("gcc -O2 -g -shared -fPIC -fno-semantic-interposition split.c -o lib.so");
+    let addresses: Vec<u64> = shop.functions("lib.so").into_iter().flat_map(|f| f.1).collect();
+    let repeats = |all: &[Vec<SourceFrame>], name: &str| {
+        all.iter().any(|frames| frames.iter().filter(|frame| frame.0.starts_with(name)).count() > 1)
+    };
+    assert!(repeats(&witness(&shop, "lib.so", &addresses), "checked"), "GCC did not split it");
+    let frames = shop.name_local("lib.so", addresses).frames;
+    assert!(!repeats(&frames, "checked") && repeats(&frames, "fibonacci"));
+}
+
 fn cpp_names(shop: &Workshop, options: &SymbolOptions) -> BTreeSet<String> {
     let functions = shop.functions("program").into_iter();
     let addresses = functions.filter(|function| function.0.contains("outer")).flat_map(|f| f.1);
