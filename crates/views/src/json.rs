@@ -19,7 +19,7 @@ pub fn report(
     report: &Report,
     threshold: Option<f64>,
 ) -> io::Result<()> {
-    let threshold = Threshold::new(selection, threshold.unwrap_or(0.0));
+    let threshold = Threshold::for_report(selection, report, threshold.unwrap_or(0.0));
     let mut document = Document::begin(out)?;
     document.fields(json!({
         "event": selection.event().map_or(UNKNOWN, |event| &event.name),

@@ -28,6 +28,16 @@ impl Threshold {
         Threshold { percent, whole: selection.total() }
     }
 
+    /// A report about one function is trimmed by that function's total, however light it is.
+    pub fn for_report(selection: &Selection, report: &Report, percent: f64) -> Self {
+        match *report {
+            Report::Calls(function) | Report::Tree { start: Some(function), .. } => {
+                Threshold { percent, whole: selection.calls(function).total }
+            }
+            _ => Threshold::new(selection, percent),
+        }
+    }
+
     pub fn shows(self, weight: Weight) -> bool {
         weight.percent_of(self.whole) >= self.percent
     }

@@ -20,7 +20,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 }
 
 /// Fits a name into `columns`. Template arguments and parameters give way first, deepest first;
-/// then the start, since a qualified name or a path tells most at its end.
+/// then the start, since a qualified name, a path or a library's offset tells most at its end.
 pub(crate) fn shorten(name: &str, columns: usize) -> Cow<'_, str> {
     const DEEPEST_KEPT: usize = 3;
     if name.width() <= columns {
@@ -31,7 +31,7 @@ pub(crate) fn shorten(name: &str, columns: usize) -> Cow<'_, str> {
         return short.into();
     }
     let name = fold_brackets(name, 0);
-    let last_part = name.rsplit(['/', ':']).next().unwrap_or(&name);
+    let last_part = name.rsplit(['/', ':', '+']).next().unwrap_or(&name);
     if last_part.width() < columns {
         let end: Vec<char> = take_columns(name.chars().rev(), columns - 1).collect();
         std::iter::once('…').chain(end.into_iter().rev()).collect()
@@ -89,6 +89,7 @@ mod tests {
         assert_eq!(shorten(name, 30), "std::map<…>::operator<<(…)");
         assert_eq!(shorten(name, 19), "…<…>::operator<<(…)");
         assert_eq!(shorten("_PyEval_EvalFrameDefault", 10), "_PyEval_E…");
+        assert_eq!(shorten("libsqlite3.so+0x4a10", 12), "…3.so+0x4a10");
     }
 
     #[test]

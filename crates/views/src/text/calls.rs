@@ -18,10 +18,8 @@ pub fn write(
     let line =
         |weight, name: &str| Line::new([share(selection, weight), unit.amount(weight)], name);
     let heading = |name, remark| Line::heading(&["Total", unit.heading()], name, remark);
-    // A light function is asked about as a whole, so the threshold is a share of its own total.
-    let is_shown = |weight: Weight| weight.percent_of(calls.total) >= threshold.percent;
     let list = |links: &[(Label, Weight)], noun: &str| {
-        let (shown, hidden) = links.split_at(links.partition_point(|link| is_shown(link.1)));
+        let (shown, hidden) = links.split_at(links.partition_point(|link| threshold.shows(link.1)));
         let link = |&(label, weight): &(Label, Weight)| {
             let module = labels::module(selection, label);
             line(weight, labels::name(selection, label)).in_library(selection, module)

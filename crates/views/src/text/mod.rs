@@ -39,7 +39,7 @@ pub fn report(
         page.paragraph("", Tone::Plain, &reason)?;
         return account::write(page, selection);
     }
-    let or = |default| Threshold::new(selection, threshold.unwrap_or(default));
+    let or = |default| Threshold::for_report(selection, report, threshold.unwrap_or(default));
     match report {
         Report::Overview => overview::write(page, selection, threshold)?,
         Report::Rows { keys, rank } => {

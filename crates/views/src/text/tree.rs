@@ -52,7 +52,9 @@ pub fn write(
         || entries().any(|entry| hides(entry.hidden_children))
         || trees.iter().any(|(_, outline)| hides(outline.hidden_roots))
     {
-        legend.push(format!("Branches under {}% are hidden; -t sets that.", threshold.percent));
+        let whole = if start.is_some() { " of its total" } else { "" };
+        let percent = threshold.percent;
+        legend.push(format!("Branches under {percent}%{whole} are hidden; -t sets that."));
     }
     if entries().any(|entry| entry.node.is_guess) {
         legend.push(

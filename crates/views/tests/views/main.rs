@@ -176,3 +176,11 @@ fn a_very_deep_stack_overflows_nothing_and_reads_in_a_few_lines() {
     };
     std::thread::Builder::new().stack_size(256 << 10).spawn(check).unwrap().join().unwrap();
 }
+
+#[test]
+fn the_callers_of_a_light_function_are_not_trimmed_away() {
+    let it = Fixture::player();
+    let start = Some(it.function("log"));
+    let report = Report::Tree { keys: vec![], direction: Direction::BottomUp, start };
+    assert!(text(&it, Style::default(), &report).contains("0.3%     .  main\n"));
+}
