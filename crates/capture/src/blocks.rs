@@ -5,8 +5,8 @@ use core::cell::RefCell;
 use pocketprof_elf::Source;
 use pocketprof_recording::ModuleId;
 
-const BLOCK_BYTES: usize = 1024;
-const SLOT_BITS: u32 = 9;
+const BLOCK_BYTES: usize = 512;
+const SLOT_BITS: u32 = 11;
 
 #[derive(Clone, Copy, PartialEq)]
 struct Key {
@@ -44,7 +44,8 @@ impl Source for CachedFile<'_> {
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> usize {
-        if buffer.len() > 4 * BLOCK_BYTES {
+        // Whoever reads this much at once keeps it.
+        if buffer.len() >= 2 * BLOCK_BYTES {
             return self.file.read_at(offset, buffer);
         }
         let Slots { held, bytes } = &mut *self.blocks.0.borrow_mut();

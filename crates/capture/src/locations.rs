@@ -127,7 +127,6 @@ impl<'a> Walker<'a> {
         self.modules.define(mapping, (self.pid, self.machine), self.system, self.sink);
 
         let id = self.locations.next_id;
-        self.locations.next_id += 1;
         let is_it =
             |entry: &Entry| (entry.offset, entry.module_and_kind) == (offset, module_and_kind);
         let entry = match self.locations.entries.find_mut(hash(offset, module_and_kind), is_it) {
@@ -141,12 +140,15 @@ impl<'a> Walker<'a> {
                 self.locations.insert(Entry {
                     offset,
                     module_and_kind,
-                    id,
+                    id: NONE,
                     function_distance,
                     rule,
                 })
             }
         };
+        if entry.rule == Rule::NotCaller {
+            return entry.rule;
+        }
         entry.id = id;
 
         let has_start = entry.function_distance != NONE;
@@ -166,7 +168,9 @@ impl<'a> Walker<'a> {
             self.system.needs_symbol(module, location.probe());
         }
         self.frames.push(LocationId(id));
-        entry.rule
+        let rule = entry.rule;
+        self.locations.next_id += 1;
+        rule
     }
 }
 
@@ -175,7 +179,11 @@ impl Frames for Walker<'_> {
     fn push(&mut self, pc: Pc, sp: u64) -> Option<Rule> {
         let mapping = self.user_mapping(pc.address.0)?;
         self.last_sp = sp;
-        Some(self.push_in(mapping, pc))
+        Some(self.push_in(mapping, pc)).filter(|rule| !matches!(rule, Rule::NotCaller))
+    }
+
+    fn highest_address(&self) -> u64 {
+        self.space.mappings().last().map_or(u64::MAX, |mapping| mapping.end - 1)
     }
 
     fn call_before(&mut self, address: RuntimeAddr) -> Call {

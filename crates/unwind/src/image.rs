@@ -79,10 +79,11 @@ impl Image {
             let (frame, start) = SignalFrame::at(code, site.address, site.is_return)?;
             Some((Rule::Signal(frame), Some(start)))
         };
-        // No call precedes a handler's return address, so the entry before it is another's.
-        if site.is_return
-            && let Some(found) = signal()
-        {
+        // No call precedes a handler's return address, so the entry before it may be another's.
+        // On x86 a spare byte prevents that, and saves us reading the code of every caller.
+        let isa = Isa::of(self.headers.machine, site.mode_bit);
+        let checks_first = site.is_return && isa.is_some();
+        if checks_first && let Some(found) = signal() {
             return found;
         }
         let mut tables = Tables { rule: Rule::Unknown, start: None, floor: 0 };
@@ -95,13 +96,13 @@ impl Image {
                 break;
             }
         }
-        if !site.is_return
+        if !checks_first
             && tables.rule == Rule::Unknown
             && let Some(found) = signal()
         {
             return found;
         }
-        match (Isa::of(self.headers.machine, site.mode_bit), tables.rule) {
+        match (isa, tables.rule) {
             (Some(isa), _) => self
                 .with_analysis(code, site, isa, tables, scratch)
                 .unwrap_or((tables.rule, tables.start)),

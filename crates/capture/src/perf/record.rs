@@ -1,6 +1,7 @@
 //! Decodes one record in place. The layouts are in `linux/perf_event.h`.
 
 use super::{HEADER_BYTES, sample_type};
+use core::ops::Range;
 use pocketprof_elf::{Endian, FileOffset, RuntimeAddr};
 
 const MMAP: u32 = 1;
@@ -133,15 +134,39 @@ impl Format {
     /// Where in a record its time is, if it has one.
     #[inline]
     pub fn time_offset(&self, header: &[u8]) -> Option<usize> {
-        let bytes_of = |fields: u64| 8 * (self.sample_type & fields).count_ones() as usize;
         if !self.has(sample_type::TIME) {
             None
         } else if self.endian.u32(header, 0)? == SAMPLE {
-            Some(HEADER_BYTES + bytes_of(sample_type::IP | sample_type::TID))
+            Some(HEADER_BYTES + self.bytes_of(sample_type::IP | sample_type::TID))
         } else {
-            let from_end = bytes_of(sample_type::TIME | sample_type::CPU);
+            let from_end = self.bytes_of(sample_type::TIME | sample_type::CPU);
             self.length(header)?.checked_sub(from_end).filter(|_| self.sample_id_all)
         }
+    }
+
+    /// The part of a sample's room for its stack that the kernel did not fill, and that
+    /// [`Self::parse`] does not read. `word` gives the record's 64-bit word at an offset.
+    pub fn unused_room(
+        &self,
+        header: &[u8],
+        word: impl Fn(usize) -> Option<u64>,
+    ) -> Option<Range<usize>> {
+        use sample_type::{CALLCHAIN, CPU, IP, PERIOD, STACK_USER, TID, TIME};
+        (self.endian.u32(header, 0)? == SAMPLE && self.has(STACK_USER)).then_some(())?;
+        let small = |at| u16::try_from(word(at)?).ok().map(usize::from);
+        let mut at = HEADER_BYTES + self.bytes_of(IP | TID | TIME | CPU | PERIOD);
+        if self.has(CALLCHAIN) {
+            at += 8 + 8 * small(at)?;
+        }
+        word(at).filter(|&abi| abi != REGS_ABI_NONE)?;
+        at += 8 + 8 * self.register_mask.count_ones() as usize;
+        let (start, end) = (at + 8, at + 8 + small(at).filter(|&room| room > 0)?);
+        Some((start + small(end)?).min(end)..end)
+    }
+
+    #[inline]
+    fn bytes_of(&self, fields: u64) -> usize {
+        8 * (self.sample_type & fields).count_ones() as usize
     }
 
     /// `None` if the record is shorter than its contents.

@@ -2,7 +2,7 @@
 
 use super::section::{Bytes, Section, gimli_endian};
 use crate::code::Code;
-use alloc::vec::Vec;
+use alloc::{boxed::Box, vec, vec::Vec};
 use gimli::{BaseAddresses, EhFrameHdr};
 use pocketprof_elf::{ElfAddr, Span};
 
@@ -11,10 +11,18 @@ use pocketprof_elf::{ElfAddr, Span};
 const HEADER_BYTES: u64 = 12;
 const COUNT_AND_TABLE_ENCODINGS: [u8; 2] = [0x03, 0x3b];
 const PAIR_BYTES: u64 = 8;
+const PAGE_PAIRS: u32 = 128;
+
+#[derive(Clone, Default)]
+pub(super) struct Page {
+    /// Its first function, which is all that a search for another page needs.
+    first: Option<i32>,
+    pairs: Box<[u8]>,
+}
 
 pub(super) enum Index {
-    /// The file's own sorted table, searched in place.
-    Header { span: Span, count: u32 },
+    /// The file's own sorted table, of which only the pages that were hit are in memory.
+    Header { span: Span, count: u32, pages: Vec<Page> },
     /// Function starts from the first segment's address, and their entries' offsets.
     Scanned(Vec<(u32, u32)>),
 }
@@ -41,9 +49,12 @@ impl Index {
         let count = machine.endian.u32(&bytes, 8)?;
         let is_searchable = matches!(bytes[1] & 0xf, 0x3 | 0xb)
             && bytes[2..4] == COUNT_AND_TABLE_ENCODINGS
-            && HEADER_BYTES + u64::from(count) * PAIR_BYTES <= span.size;
+            && HEADER_BYTES + u64::from(count) * PAIR_BYTES <= span.size.min(code.file.size());
         let index = match is_searchable {
-            true => Index::Header { span, count },
+            true => {
+                let pages = vec![Page::default(); count.div_ceil(PAGE_PAIRS) as usize];
+                Index::Header { span, count, pages }
+            }
             false => Index::by_scanning(code, &section, &mut Vec::new()),
         };
         Some((section, index))
@@ -70,7 +81,12 @@ impl Index {
     }
 
     /// The section offset of the last entry that starts at or before `address`.
-    pub fn entry_at_or_before(&self, code: Code, section: &Section, address: u64) -> Option<u32> {
+    pub fn entry_at_or_before(
+        &mut self,
+        code: Code,
+        section: &Section,
+        address: u64,
+    ) -> Option<u32> {
         let machine = code.headers.machine;
         match self {
             Index::Scanned(starts) => {
@@ -78,28 +94,39 @@ impl Index {
                 let after = starts.partition_point(|&(start, _)| u64::from(start) <= wanted);
                 Some(starts[after.checked_sub(1)?].1)
             }
-            Index::Header { span, count } => {
+            Index::Header { span, count, pages } => {
                 let address = address | u64::from(machine.arch.has_mode_bit());
-                let (mut low, mut high, mut found) = (0, *count, None);
+                let pointer = |distance: i32| {
+                    span.address.0.wrapping_add_signed(distance.into()) & machine.word_mask()
+                };
+                let word = |bytes: &[u8], at| machine.endian.u32(bytes, at).map(|word| word as i32);
+                let offset = |page: usize| {
+                    let pairs_before = page as u64 * u64::from(PAGE_PAIRS);
+                    span.offset.0.saturating_add(HEADER_BYTES + pairs_before * PAIR_BYTES)
+                };
+
+                let (mut low, mut high) = (0, pages.len());
                 while low < high {
                     let middle = low + (high - low) / 2;
-                    let mut pair = [0; PAIR_BYTES as usize];
-                    let at = HEADER_BYTES + u64::from(middle) * PAIR_BYTES;
-                    code.file.read_exact_at(span.offset.0.checked_add(at)?, &mut pair)?;
-                    let pointer = |at| {
-                        let distance = machine.endian.u32(&pair, at)? as i32;
-                        Some(
-                            span.address.0.wrapping_add_signed(distance.into())
-                                & machine.word_mask(),
-                        )
-                    };
-                    if pointer(0)? <= address {
-                        (low, found) = (middle + 1, pointer(4));
-                    } else {
-                        high = middle;
+                    let first = &mut pages[middle].first;
+                    *first = first.or_else(|| word(&code.file.read_vec(offset(middle), 4)?, 0));
+                    match pointer((*first)?) <= address {
+                        true => low = middle + 1,
+                        false => high = middle,
                     }
                 }
-                found?.checked_sub(section.span.address.0)?.try_into().ok()
+                let index = low.checked_sub(1)?;
+                let page = &mut pages[index].pairs;
+                if page.is_empty() {
+                    let pairs = (*count - index as u32 * PAGE_PAIRS).min(PAGE_PAIRS);
+                    *page =
+                        code.file.read_vec(offset(index), u64::from(pairs) * PAIR_BYTES)?.into();
+                }
+                let (pairs, _) = page.as_chunks::<{ PAIR_BYTES as usize }>();
+                let is_before =
+                    |pair: &[u8; _]| word(pair, 0).is_some_and(|at| pointer(at) <= address);
+                let pair = pairs.get(pairs.partition_point(is_before).checked_sub(1)?)?;
+                pointer(word(pair, 4)?).checked_sub(section.span.address.0)?.try_into().ok()
             }
         }
     }

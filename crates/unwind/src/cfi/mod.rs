@@ -50,7 +50,7 @@ impl Table {
             self.0 = self.open(code, &mut scratch.entry).unwrap_or(State::Absent);
         }
         let none = Lookup::Gap { previous_end: 0 };
-        let State::Open(section, index) = &self.0 else { return none };
+        let State::Open(section, index) = &mut self.0 else { return none };
         let offset = index.entry_at_or_before(code, section, address);
         let Some(entry) = offset.and_then(|offset| section.entry(code, offset, &mut scratch.entry))
         else {

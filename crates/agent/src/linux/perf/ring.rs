@@ -80,15 +80,26 @@ impl Ring {
 
     /// The next record. Only one that wraps around the ring's end is copied, to `spare`.
     #[inline]
-    pub fn record<'a>(&'a self, length: usize, spare: &'a mut Vec<u8>) -> &'a [u8] {
+    pub fn record<'a>(
+        &'a self,
+        format: &Format,
+        length: usize,
+        spare: &'a mut Vec<u8>,
+    ) -> &'a [u8] {
         let start = self.bytes(0, length);
         if start.len() == length {
             return start;
         }
-        spare.clear();
-        spare.extend_from_slice(start);
-        spare.extend_from_slice(self.bytes(start.len(), length - start.len()));
-        spare
+        let unused = format.unused_room(start, |at| format.endian.u64(self.bytes(at, 8), 0));
+        let unused = unused.filter(|unused| unused.end <= length).unwrap_or(0..0);
+        spare.resize(spare.len().max(length), 0);
+        for mut part in [0..unused.start, unused.end..length] {
+            while let piece @ [_, ..] = self.bytes(part.start, part.len()) {
+                spare[part.start..][..piece.len()].copy_from_slice(piece);
+                part.start += piece.len();
+            }
+        }
+        &spare[..length]
     }
 
     #[inline]

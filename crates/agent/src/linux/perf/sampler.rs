@@ -18,8 +18,10 @@ use pocketprof_recording::{Losses, StackEnd};
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
 
-/// Thirty-two of the largest samples.
-const SAMPLE_RING_BYTES: usize = 2 << 20;
+/// A ring holds this much time's samples of the largest size, within the two bounds below.
+const RING_MS: usize = 32;
+const MIN_SAMPLE_RING_BYTES: usize = 1 << 20;
+const MAX_SAMPLE_RING_BYTES: usize = 8 << 20;
 const ADDRESS_RING_BYTES: usize = 128 << 10;
 const TASK_RING_BYTES: usize = 64 << 10;
 /// All rings together take at most one part in this many of the device's memory.
@@ -174,7 +176,7 @@ impl Sampler {
             else {
                 break;
             };
-            match self.format.parse(queue.ring.record(length, &mut self.spare)) {
+            match self.format.parse(queue.ring.record(&self.format, length, &mut self.spare)) {
                 Some(Record::Lost(count)) if queue.has_samples => {
                     self.losses.samples += count;
                     self.copy_size.lost(count);
@@ -222,7 +224,11 @@ fn map_rings(features: &Features) -> Result<Vec<Cpu>> {
     let page_size = sys::page_size();
     let share =
         sys::config(libc::_SC_PHYS_PAGES) * page_size as u64 / MEMORY_SHARE / numbers.len() as u64;
-    let wanted = if features.copies_stacks() { SAMPLE_RING_BYTES } else { ADDRESS_RING_BYTES };
+    let samples = (features.frequency_hz as usize * RING_MS / 1000).next_power_of_two();
+    let wanted = match features.copies_stacks() {
+        true => (samples << 16).clamp(MIN_SAMPLE_RING_BYTES, MAX_SAMPLE_RING_BYTES),
+        false => ADDRESS_RING_BYTES,
+    };
     let mut size = wanted.min(1 << share.max(1).ilog2().min(30)).max(page_size);
     loop {
         let ring = |cpu, size: usize, wakeup_bytes| {
