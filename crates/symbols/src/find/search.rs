@@ -31,7 +31,7 @@ enum Lead {
     /// The host has a file at the path of another machine's, as it usually does.
     HostPath,
     Name,
-    /// The user named it for this module.
+    /// The user named it for this module, or named the server.
     User,
 }
 
@@ -136,11 +136,15 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn needs_effort(&self) -> bool {
-        let lacks_code = self.goal != Goal::AnyFile
+    /// The kernel has no PLT, and its addresses need no layout.
+    fn lacks_code(&self) -> bool {
+        self.goal != Goal::AnyFile
             && self.module.kind == ModuleKind::File
-            && self.files.code.is_none();
-        lacks_code || !self.has_reached(self.goal)
+            && self.files.code.is_none()
+    }
+
+    fn needs_effort(&self) -> bool {
+        self.lacks_code() || !self.has_reached(self.goal)
     }
 
     fn try_named_files(&mut self) {
@@ -303,7 +307,7 @@ impl<'a> Search<'a> {
             for artifact in [Artifact::DebugInfo, Artifact::Executable] {
                 let is_wanted = match artifact {
                     Artifact::DebugInfo => self.goal != Goal::Code && !self.has_reached(self.goal),
-                    Artifact::Executable => self.needs_effort() && self.files.code.is_none(),
+                    Artifact::Executable => self.lacks_code(),
                 };
                 match is_wanted.then(|| server.fetch(self.module, artifact, cache)) {
                     Some(Ok(Some(path))) => {
@@ -311,7 +315,7 @@ impl<'a> Search<'a> {
                         self.offer(path, Lead::Name, None);
                     }
                     Some(Err(why)) => {
-                        self.refused.push((Lead::Name, server.url.clone().into(), why))
+                        self.refused.push((Lead::User, server.url.clone().into(), why))
                     }
                     _ => {}
                 }
