@@ -36,6 +36,7 @@ pub(super) struct Extent {
     pub is_doubtful: bool,
     /// It has a switch with no frame, whose last cases may look like functions of their own.
     pub may_go_on: bool,
+    pub has_frame: bool,
     pub tail_call: Option<u32>,
     uses_fp: bool,
 }
@@ -48,6 +49,8 @@ pub(super) struct Explorer<'t, 'a, 'b> {
     switches: Vec<u8>,
     calls: Vec<u8>,
     gotos: u32,
+    has_frame: bool,
+    has_lost_register: bool,
     extent: Extent,
 }
 
@@ -62,18 +65,36 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
             is_proven: false,
             is_doubtful: false,
             may_go_on: false,
+            has_frame: false,
             tail_call: None,
             uses_fp: false,
         };
         let (edges, switches, calls) = Default::default();
-        let mut explorer = Explorer { tracer, edges, switches, calls, gotos: 0, extent };
+        let mut explorer = Explorer {
+            tracer,
+            edges,
+            switches,
+            calls,
+            gotos: 0,
+            has_frame: false,
+            has_lost_register: false,
+            extent,
+        };
         explorer.try_from(start, State::entry(isa, start), |_, _| true).then_some(())?;
 
         let mut gap = start;
         loop {
             gap = explorer.next_gap(gap);
             (explorer.tracer.budget > 0).then_some(())?;
-            if explorer.follow_an_edge(gap) || explorer.guess(gap) {
+            if explorer.follow_an_edge(gap) {
+                continue;
+            }
+            // What loads it may lie before a start that is not the true one.
+            if isa.is_literal(explorer.tracer.text, gap) {
+                gap += 4;
+                continue;
+            }
+            if explorer.guess(gap) {
                 continue;
             }
             match explorer.code_after(gap) {
@@ -81,7 +102,8 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
                 _ => break,
             }
         }
-        let Explorer { mut extent, switches, tracer, .. } = explorer;
+        let Explorer { mut extent, switches, tracer, has_frame, .. } = explorer;
+        extent.has_frame = has_frame;
         extent.end = gap;
         extent.is_doubtful &= !extent.is_proven;
         extent.may_go_on = switches.iter().any(|&state| tracer.state(state).is_frameless());
@@ -106,8 +128,10 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
     }
 
     fn adopt(&mut self, found: Evidence) {
+        self.has_frame |= found.lowers_sp;
+        self.has_lost_register |= found.loses_register;
+        let has_frame = self.has_frame;
         let (extent, memory) = (&mut self.extent, &self.tracer.memory);
-        let has_frame = memory.shapes.iter().any(|shape| shape.sp != Some(0));
         extent.is_proven |=
             found.returns || has_frame && (found.leaves || found.tail_call.is_some());
         extent.uses_fp |= found.uses_fp;
@@ -135,6 +159,14 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
                 self.edges.partition_point(|old| (old.address, old.via) > (edge.address, edge.via));
             self.edges.insert(place, edge);
         }
+    }
+
+    /// GCC saves registers only on the paths that use them, on these architectures. So code that
+    /// uses one that is not saved is reached by another path.
+    fn is_unsaved(&self, found: Evidence) -> bool {
+        found.loses_register
+            && !self.has_lost_register
+            && matches!(self.extent.isa, Isa::Riscv | Isa::Aarch64)
     }
 
     /// The first address from `at` on that is not known code, data or padding.
@@ -178,13 +210,21 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
             return false;
         };
         let edge = self.edges.remove(index);
+        // As an ARM instruction, a small constant would test the flags, which a call leaves undefined.
+        let word = self.tracer.text.word(edge.address);
+        if (self.extent.isa, edge.via) == (Isa::Arm, Via::Return) && word >> 24 == 0 {
+            return true;
+        }
         let state = self.tracer.state(edge.state).clone();
         let is_inner = edge.via >= Via::Exit
             && (self.edges.iter().any(|other| is_sure(other) && other.address > edge.address)
                 || self.code_after(edge.address).is_some());
         let was_doubtful = self.extent.is_doubtful;
+
         let is_kept = self.try_from(edge.address, state, |this, found| match edge.via {
             Via::Jump | Via::Maybe => true,
+            Via::Return if this.is_unsaved(found) => false,
+            Via::Exit | Via::LateExit if this.has_frame && found.lowers_sp => false,
             // A function that only jumps through a pointer may follow a call that never returns.
             Via::Return => {
                 !found.has_goto
@@ -230,6 +270,7 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
             }
             !state.is_root
                 && self.try_from(gap, state, |this, found| match is_frameless {
+                    _ if this.is_unsaved(found) => false,
                     true => found.joins || is_inner,
                     false => {
                         found.joins

@@ -14,7 +14,7 @@ mod switch;
 mod trace;
 
 use crate::Rule;
-use crate::decode::{Isa, Text, unconditional_words};
+use crate::decode::{Isa, Text, typical_arm_words};
 use alloc::collections::VecDeque;
 use search::{Function, Query};
 use trace::{Evidence, Memory, Tracer};
@@ -62,8 +62,8 @@ impl Analyser {
         }
         let Question { image, address, is_return, .. } = question;
         if !question.knows_isa {
-            let votes = unconditional_words(text, address.wrapping_sub(16), 9);
-            question.isa = if votes >= 4 && address & 2 == 0 { Isa::Arm } else { Isa::Thumb };
+            let votes = typical_arm_words(text, address.wrapping_sub(32), 16);
+            question.isa = if votes >= 3 && address & 2 == 0 { Isa::Arm } else { Isa::Thumb };
         }
         let mut tracer = Tracer {
             text,

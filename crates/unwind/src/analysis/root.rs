@@ -63,7 +63,7 @@ pub(super) fn exits_thread(text: &mut Text, isa: Isa, address: u32) -> bool {
             [Op::Constant { to, value: number } | Op::Add { to, from: 0, amount: number }]
                 if to == convention.call_number =>
             {
-                is_exit = number == convention.exit_number;
+                is_exit = number == convention.final_numbers[0];
             }
             _ => {}
         }

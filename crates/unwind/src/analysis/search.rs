@@ -7,7 +7,7 @@
 use super::cells::Cell;
 use super::function::{Explorer, Extent, Rows};
 use super::trace::Tracer;
-use crate::decode::{Isa, unconditional_words};
+use crate::decode::{ALWAYS, Isa, typical_arm_words};
 
 /// How far back to look for prologues.
 const MAX_SCAN_BYTES: u32 = 256 << 10;
@@ -104,15 +104,15 @@ impl Tracer<'_, '_> {
                     break;
                 }
                 let rows = self.rows(&current);
-                let target = current.tail_call.filter(|_| !current.is_proven && rows.len() <= 2);
+                let target = current.tail_call.filter(|_| !current.is_proven);
                 if target.is_some_and(|target| !self.can_enter(current.isa, target)) {
                     break;
                 }
                 let has_true_start = has_true_start && !may_be_case;
                 return Sweep::Found(Function { extent: current, has_true_start, rows });
             }
-            let had_frame = self.memory.shapes.iter().any(|shape| shape.sp != Some(0));
-            may_be_case = current.may_go_on || may_be_case && !had_frame;
+
+            may_be_case = current.may_go_on || may_be_case && !current.has_frame;
             (has_true_start, failure) = (true, Sweep::Broken);
             extent = self.explore_next(current.isa, current.end);
         }
@@ -129,7 +129,8 @@ impl Tracer<'_, '_> {
             _ => previous,
         };
         let first = Explorer::explore(self, likely, start);
-        if first.is_some_and(|extent| extent.is_proven || matches!(likely, Isa::Arm | Isa::Thumb)) {
+        let is_clear = likely == previous && matches!(likely, Isa::Arm | Isa::Thumb);
+        if first.is_some_and(|extent| extent.is_proven || is_clear) {
             return first;
         }
         let Some(other) = likely.other().filter(|other| other.is_aligned(start)) else {
@@ -144,11 +145,12 @@ impl Tracer<'_, '_> {
     /// The likelier set for a function that starts at `start`.
     fn arm_or_thumb(&mut self, start: u32, previous: Isa) -> Isa {
         const BX_LR: u32 = 0xe12f_ff1e;
-        let first = unconditional_words(self.text, start, 1);
-        let votes =
-            first + unconditional_words(self.text, start, 4) + usize::from(previous == Isa::Arm);
-        let is_arm =
-            votes >= 4 || votes == 3 && previous == Isa::Arm || self.text.word(start) == BX_LR;
+        let first = self.text.word(start);
+        let needed = if previous == Isa::Arm || first >> 16 == 0xe92d { 1 } else { 2 };
+        let is_arm = first >> 28 >= ALWAYS.into()
+            && typical_arm_words(self.text, start, 5) >= needed
+            || first == BX_LR
+            || previous == Isa::Arm && first >> 24 == 0xea;
         if is_arm && Isa::Arm.is_aligned(start) { Isa::Arm } else { Isa::Thumb }
     }
 }

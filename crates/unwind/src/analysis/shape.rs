@@ -8,6 +8,8 @@ use crate::{Cfa, Rule, Saved, Step};
 pub(super) enum Place {
     In(u8),
     Slot(i32),
+    /// In this slot, and also in its own register.
+    Both(i32),
     Lost,
 }
 
@@ -36,7 +38,7 @@ impl Shape {
         let cfa = Cfa::Register { register, offset: offset.wrapping_neg() };
         let [return_address, frame @ ..] = self.saved.map(|place| match place {
             Place::In(register) => Saved::In(register),
-            Place::Slot(offset) => Saved::on_stack(cfa, offset.into()),
+            Place::Slot(offset) | Place::Both(offset) => Saved::on_stack(cfa, offset.into()),
             Place::Lost => Saved::Lost,
         });
         Rule::Step(Step { cfa, return_address, frame })

@@ -158,10 +158,18 @@ impl State {
         self.sp() == Some(0) && self.followed(LINK) == Value::Entry(LINK)
     }
 
+    /// Whether `value` came from a part of the stack that has since been freed.
+    pub fn is_popped(&self, value: Value) -> bool {
+        matches!((value, self.sp()), (Value::Slot(slot), Some(sp)) if slot < sp)
+    }
+
     pub fn place(&self, index: u8) -> Place {
         let own = self.convention.followed[usize::from(index)];
         let mut holders = core::iter::once(own).chain(members(self.known));
         match self.slots[usize::from(index)] {
+            Some(slot) if index != LINK && self.get(own) == Value::Entry(index) => {
+                Place::Both(slot)
+            }
             Some(slot) => Place::Slot(slot),
             None => {
                 holders.find(|&r| self.get(r) == Value::Entry(index)).map_or(Place::Lost, Place::In)
@@ -202,11 +210,17 @@ impl State {
             match (earlier.saved[usize::from(index)], own.saved[usize::from(index)]) {
                 (first, second) if first == second => {}
                 // Only one of the paths saved it, and has restored it.
-                (Place::Slot(_), Place::In(_)) if is_in_place => is_weaker = true,
-                (Place::In(_), Place::Slot(_)) if is_in_place => {
+                (Place::Both(_), Place::In(_)) => is_weaker = true,
+                (Place::Slot(_), Place::In(_)) if index == LINK && is_in_place => is_weaker = true,
+                (Place::In(_), Place::Slot(_) | Place::Both(_)) if is_in_place => {
                     (self.slots[usize::from(index)], self.shape_id) = (None, 0);
                 }
                 _ if index == LINK => return Err(Fault::Stray),
+                // The path on which it is not saved came from a call that never returns.
+                (Place::Slot(_), Place::In(_)) if !is_in_place => {}
+                (Place::Slot(_), Place::In(_)) => return Err(Fault::Stray),
+                (Place::In(_) | Place::Lost, Place::Slot(_)) => is_weaker = true,
+
                 _ => {}
             }
         }
@@ -377,6 +391,10 @@ impl State {
     }
 
     fn store(&mut self, registers: u32, base: u8, offset: i32) -> Result<(), Fault> {
+        let link = self.convention.followed[0];
+        if registers >> link & 1 == 1 && self.get(link) == Value::Dead {
+            return Err(Fault::Stray);
+        }
         let Some(mut slot) = self.frame_offset(base).map(|base| base.wrapping_add(offset)) else {
             return Ok(());
         };
@@ -387,7 +405,7 @@ impl State {
                     (self.slots[usize::from(index)], self.shape_id) = (Some(slot), 0);
                 }
                 Value::Frame(0) if self.sp_slot.is_none() => self.sp_slot = Some(slot),
-                Value::Dead => return Err(Fault::Stray),
+
                 _ => {}
             }
             slot = slot.wrapping_add(self.convention.word_bytes);

@@ -53,6 +53,8 @@ pub(super) struct Evidence {
     /// One left with no frame through a pointer, which could also be a switch.
     pub leaves: bool,
     pub lowers_sp: bool,
+    /// One overwrote a frame register that it had not saved.
+    pub loses_register: bool,
     pub instructions: u32,
     /// One set sp from the frame pointer, or to an unknown value.
     pub uses_fp: bool,
@@ -126,12 +128,20 @@ impl Tracer<'_, '_> {
             if cell != Cell::EMPTY && !cell.has(Cell::DELAY_SLOT) {
                 let earlier = cell.shape_id().filter(|_| !cell.has(Cell::INSIDE));
                 let earlier = self.memory.shapes[usize::from(earlier.ok_or(Fault::Stray)?) - 1];
-                self.found.joins |= !cell.has(Cell::FRESH);
+                self.found.joins |= !cell.has(Cell::FRESH) && at != self.start;
                 if self.seeks_return || !state.join(&earlier)? && shadow.is_none() {
                     return Ok(());
                 }
             }
             let instruction = self.fetch(&mut cursor)?;
+            if self.seeks_return
+                && state.is_popped(state.followed(LINK))
+                && self.isa.is_prologue(self.text, at)
+            {
+                // The path has made a tail call.
+                self.answer(None, Reach::Away, state);
+                return Ok(());
+            }
             self.mark(
                 at,
                 instruction.bytes,
@@ -144,7 +154,9 @@ impl Tracer<'_, '_> {
                 if let Some(shadow) = &mut shadow {
                     self.execute(&instruction, &mut shadow.state)?;
                 }
-                if self.ends_thread(&instruction, state) {
+                if matches!(instruction.ops(), [Op::SystemCall])
+                    && !self.system_call(cursor.address, state)
+                {
                     return Ok(());
                 }
             } else if instruction.flow == Flow::Next {
@@ -167,6 +179,7 @@ impl Tracer<'_, '_> {
                 return Err(Fault::Unbalanced);
             }
             self.found.uses_fp |= shape.sp.is_none();
+            self.found.loses_register |= !shape.is_root && shape.saved[1..].contains(&Place::Lost);
             let index = shapes.iter().rposition(|known| *known == shape).unwrap_or(shapes.len());
             if index == shapes.len() {
                 (index < 1024).then_some(()).ok_or(Fault::OverBudget)?;
@@ -204,12 +217,13 @@ impl Tracer<'_, '_> {
             match op {
                 Op::Add { to, from, amount } if to == sp => {
                     self.found.uses_fp |= from == fp;
-                    self.found.lowers_sp |= amount < 0;
+                    self.found.lowers_sp |= from == sp && amount < 0;
                 }
                 // The size that `alloca` takes may be constant on this path alone.
                 Op::Difference { to, .. } if to == sp => {
                     self.found.uses_fp |= matches!(state.get(fp), Value::Frame(_));
                 }
+
                 _ if self.isa.has_pools() => {
                     let segment = &self.text.segment;
                     if let Some((address, bytes)) = state.literal(op)
@@ -226,13 +240,19 @@ impl Tracer<'_, '_> {
         Ok(())
     }
 
-    fn ends_thread(&self, instruction: &Instruction, state: &mut State) -> bool {
-        let [Op::SystemCall] = instruction.ops() else { return false };
+    /// Returns whether the path goes on.
+    fn system_call(&mut self, next: u32, state: &mut State) -> bool {
         let convention = state.convention;
         let number = state.get(convention.call_number);
         state.has_cloned |= number == Value::Constant(convention.clone_number);
         state.kill(state.convention.results);
-        number == Value::Constant(convention.exit_number)
+        let is_final = convention.final_numbers.iter().any(|&last| number == Value::Constant(last));
+        // The compiler does not know that, and may have put a loop around it.
+        if is_final && !state.is_frameless() {
+            let state = self.keep(state.clone());
+            self.defer(next, Via::Return, state);
+        }
+        !is_final
     }
 
     fn execute_conditional(
@@ -444,8 +464,8 @@ impl Tracer<'_, '_> {
         reach: Reach,
         state: State,
     ) -> Result<(), Fault> {
-        let is_pointer_table =
-            state.table.base == 0 && reach != Reach::Local && state.is_frameless();
+        let is_pointer_table = state.table.base == 0
+            && (reach == Reach::Away || reach == Reach::Any && state.is_frameless());
         let is_switch = match pointer {
             Value::Dead => return Err(Fault::Stray),
             Value::Address(target) if !self.seeks_return => {
@@ -461,12 +481,12 @@ impl Tracer<'_, '_> {
         };
         let is_return = matches!(pointer, Value::Entry(LINK))
             || register == state.convention.followed[0] && !is_switch
-            || matches!(pointer, Value::Slot(slot) if state.sp().is_some_and(|sp| slot < sp));
+            || state.is_popped(pointer);
         if self.seeks_return {
             if !is_switch {
                 self.answer(is_return.then_some(pointer), reach, &state);
             }
-        } else if state.sp().is_none() && (is_return || reach == Reach::Away) || state.is_root {
+        } else if state.is_root || (state.shape().sp, state.shape().fp) == (None, None) {
             // `longjmp` and its kind.
         } else if is_return {
             if state.sp() != Some(0) || matches!(pointer, Value::Slot(_)) {
@@ -474,6 +494,7 @@ impl Tracer<'_, '_> {
             }
             self.found.returns |= pointer == Value::Entry(LINK);
         } else if is_switch {
+            self.found.has_goto |= !state.is_frameless();
             self.unresolved(state);
         } else if state.is_frameless() {
             self.found.leaves = true;

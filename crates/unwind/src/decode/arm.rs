@@ -9,17 +9,17 @@ const IP: u8 = 12;
 /// No real register has this number.
 const TEMPORARY: u8 = 16;
 
-/// How many of the `count` words from `address` have the condition "always". That is most words
-/// of ARM code, and about one in ten of Thumb code.
-pub(crate) fn unconditional_words(text: &mut Text, address: u32, count: u32) -> usize {
+/// How many of the `count` words from `address` are unconditional arithmetic, loads or stores.
+/// That is most words of ARM code. In Thumb code they would end in a long branch, which few do.
+pub(crate) fn typical_words(text: &mut Text, address: u32, count: u32) -> usize {
     let words = (0..count).map(|index| (address & !3).wrapping_add(4 * index + 2));
-    words.filter(|&high| text.half(high) >> 12 == ALWAYS.into()).count()
+    words.filter(|&high| matches!(text.half(high) >> 8, 0xe1..=0xe5)).count()
 }
 
 pub(super) fn is_prologue(text: &mut Text, address: u32) -> bool {
     let word = text.word(address);
     (word & 0xffff_4000 == 0xe92d_4000 || word == 0xe52d_e004)
-        && unconditional_words(text, address, 6) >= 4
+        && typical_words(text, address, 8) >= 2
 }
 
 pub(super) fn decode(text: &mut Text, at: u32, out: &mut Instruction) {

@@ -1,6 +1,7 @@
 //! MIPS32 up to release 5 (MIPS Architecture for Programmers, volume II-A, appendix A).
 
 use super::instruction::{Bits, Delay, Flow, Instruction, Op, Reach};
+use super::text::Text;
 
 pub(super) const RA: u8 = 31;
 /// Position-independent code calls through this register.
@@ -10,8 +11,16 @@ pub(super) fn is_prologue(word: u32) -> bool {
     word & 0xffff_8003 == 0x27bd_8000
 }
 
-pub(super) fn decode(word: u32, at: u32, out: &mut Instruction) {
-    let word = Bits(word);
+/// Whether one of the first instructions at `address` computes with ra or loads through it.
+fn reads_ra(text: &mut Text, address: u32) -> bool {
+    (0..4).map(|index| Bits(text.word(address + 4 * index))).any(|word| {
+        let (is_special, is_jump) = (word.field(26, 6) == 0, word.matches(0xfc00_003e, 8));
+        !is_jump && (word.small(21, 5) == RA || is_special && word.small(16, 5) == RA)
+    })
+}
+
+pub(super) fn decode(text: &mut Text, at: u32, out: &mut Instruction) {
+    let word = Bits(text.word(at));
     let (from, to, immediate) = (word.small(21, 5), word.small(16, 5), word.signed(0, 16));
     let branch = |out: &mut Instruction, is_certain: bool, is_likely: bool| {
         match is_certain {
@@ -26,7 +35,7 @@ pub(super) fn decode(word: u32, at: u32, out: &mut Instruction) {
         1 => match to {
             0..=3 => branch(out, from == 0 && to & 1 == 1, to & 2 != 0),
             // A call to the next instruction, or one that is never taken, only reads the pc.
-            16..=19 if immediate == 1 || from == 0 && to & 1 == 0 => {
+            16..=19 if immediate == 1 && reads_ra(text, at + 8) || from == 0 && to & 1 == 0 => {
                 out.op(Op::Address { to: RA, address: at + 8 });
             }
             16..=19 => {

@@ -43,7 +43,8 @@ pub(crate) struct Convention {
     /// The registers that a system call changes.
     pub results: u32,
     pub clone_number: i32,
-    pub exit_number: i32,
+    /// `exit`, and the calls that return from signal handlers.
+    pub final_numbers: [i32; 3],
 }
 
 const ARM: Convention = Convention {
@@ -56,7 +57,7 @@ const ARM: Convention = Convention {
     call_number: 7,
     results: 1,
     clone_number: 120,
-    exit_number: 1,
+    final_numbers: [1, 119, 173],
 };
 const AARCH64: Convention = Convention {
     sp: 31,
@@ -68,7 +69,7 @@ const AARCH64: Convention = Convention {
     call_number: 8,
     results: 1,
     clone_number: 220,
-    exit_number: 93,
+    final_numbers: [93, 139, 139],
 };
 const MIPS: Convention = Convention {
     sp: 29,
@@ -80,7 +81,7 @@ const MIPS: Convention = Convention {
     call_number: 2,
     results: 0x8c,
     clone_number: 4120,
-    exit_number: 4001,
+    final_numbers: [4001, 4119, 4193],
 };
 const RISCV: Convention = Convention {
     sp: 2,
@@ -150,6 +151,34 @@ impl Isa {
             }
     }
 
+    /// Whether the word at `address` looks like a constant, and some instruction before loads it.
+    pub fn is_literal(self, text: &mut Text, address: u32) -> bool {
+        let value = text.number(address, 4);
+        let is_plausible = match self {
+            Isa::Arm => value >> 28 != ALWAYS.into(),
+            Isa::Thumb | Isa::Mips16 => value.wrapping_add(1 << 26) < 1 << 27,
+            _ => false,
+        };
+        let mut users = (1..2050).map(|back| address.wrapping_sub(2 * back));
+        is_plausible
+            && address & 3 == 0
+            && users.any(|user| {
+                let (first, second, distance) = (
+                    text.half(user),
+                    text.half(user.wrapping_add(2)),
+                    address.wrapping_sub(user & !3),
+                );
+                match self {
+                    Isa::Arm => {
+                        user & 3 == 0 && second & 0xfff == 0x59f && (first & 0xfff) + 8 == distance
+                    }
+                    Isa::Thumb if first == 0xf8df => (second & 0xfff) + 4 == distance,
+                    Isa::Thumb => first >> 11 == 9 && 4 * (first & 0xff) + 4 == distance,
+                    _ => first >> 11 == 22 && 4 * (first & 0xff) == distance,
+                }
+            })
+    }
+
     /// How many bytes of filler, such as assemblers and linkers align code with, are at `address`.
     pub fn padding(self, text: &mut Text, address: u32) -> u32 {
         let (half, word) = (text.half(address), text.word(address));
@@ -170,7 +199,7 @@ impl Isa {
     }
 }
 
-pub(crate) use arm::unconditional_words;
+pub(crate) use arm::typical_words as typical_arm_words;
 
 /// A position in a stream of instructions.
 #[derive(Clone, Copy)]
@@ -195,7 +224,7 @@ impl Cursor {
             Isa::Arm => arm::decode(text, at, &mut out),
             Isa::Thumb => thumb::decode(text, at, &mut self.if_then, &mut out),
             Isa::Aarch64 => aarch64::decode(text.word(at), at, &mut out),
-            Isa::Mips => mips::decode(text.word(at), at, &mut out),
+            Isa::Mips => mips::decode(text, at, &mut out),
             Isa::Mips16 => mips16::decode(text, at, self.jump_bytes, &mut out),
             Isa::Riscv => riscv::decode(text, at, &mut out),
         }

@@ -12,7 +12,7 @@ pub(super) fn is_prologue(text: &mut Text, address: u32) -> bool {
         0xf84d => text.half(address + 2) == 0xed04,
         first => first >> 8 == 0xb5,
     };
-    saves_lr && arm::unconditional_words(text, address, 6) < 5
+    saves_lr && arm::typical_words(text, address, 4) < 2
 }
 
 pub(super) fn decode(text: &mut Text, at: u32, if_then: &mut u8, out: &mut Instruction) {
