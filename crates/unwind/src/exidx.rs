@@ -47,6 +47,11 @@ impl Entry {
         found
     }
 
+    /// Whether there is room for a list of landing pads.
+    pub fn may_catch(&self, code: Code) -> bool {
+        word(code, self.content).is_some_and(|first| first != CANNOT_UNWIND && first >> 31 == 0)
+    }
+
     /// The rule during any call from the function's body.
     pub fn rule(&self, code: Code) -> Option<Rule> {
         let mut at = self.content;

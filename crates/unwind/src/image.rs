@@ -142,8 +142,10 @@ impl Image {
         let floors =
             floors.into_iter().flatten().filter(|floor| (1..=site.probe()).contains(floor));
         let floor = floors.max().and_then(|floor| text.low_address(floor));
+        let may_catch = entry.as_ref().is_none_or(|entry| entry.may_catch(code));
         let knows_isa = is_return || isa != Isa::Arm;
-        let question = Question { image: self.id, address, is_return, isa, knows_isa, floor };
+        let question =
+            Question { image: self.id, address, is_return, isa, knows_isa, floor, may_catch };
         let answer = scratch.analyser.answer(&mut text, question);
         let start = tables.start.or(answer.start.map(|start| text.full_address(start)));
 

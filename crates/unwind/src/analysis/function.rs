@@ -9,7 +9,7 @@ use super::shape::Place;
 use super::state::{Fault, LINK, State, Value};
 use super::trace::{Edge, Evidence, NEAR_BYTES, Tracer, Via};
 use crate::Rule;
-use crate::decode::Isa;
+use crate::decode::{Isa, may_be_arm};
 use alloc::{boxed::Box, vec::Vec};
 
 /// How long a stretch inside a function may stay unexplained.
@@ -56,8 +56,14 @@ pub(super) struct Explorer<'t, 'a, 'b> {
 
 impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
     /// `None` if no function can start at `start`.
-    pub fn explore(tracer: &'t mut Tracer<'a, 'b>, isa: Isa, start: u32) -> Option<Extent> {
+    pub fn explore(
+        tracer: &'t mut Tracer<'a, 'b>,
+        isa: Isa,
+        start: u32,
+        is_true_start: bool,
+    ) -> Option<Extent> {
         tracer.restart(isa, start, false);
+        tracer.may_lose_link = is_true_start && matches!(isa, Isa::Arm | Isa::Thumb);
         let extent = Extent {
             isa,
             start,
@@ -82,6 +88,13 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
         };
         explorer.try_from(start, State::entry(isa, start), |_, _| true).then_some(())?;
 
+        // Only a function that loses it at once is believed to.
+        let lost_link = explorer
+            .edges
+            .iter()
+            .any(|edge| explorer.tracer.state(edge.state).place(LINK) == Place::Lost);
+        explorer.tracer.may_lose_link &= lost_link;
+        explorer.has_lost_register = explorer.tracer.found.loses_register;
         let mut gap = start;
         loop {
             gap = explorer.next_gap(gap);
@@ -90,7 +103,10 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
                 continue;
             }
             // What loads it may lie before a start that is not the true one.
-            if isa.is_literal(explorer.tracer.text, gap) {
+            let follows_data = explorer.follows_data(gap);
+            if isa.is_literal(explorer.tracer.text, gap, follows_data) {
+                explorer.tracer.memory.cells.set(gap + 2, Cell::DATA);
+                explorer.tracer.memory.cells.settle(true);
                 gap += 4;
                 continue;
             }
@@ -98,7 +114,7 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
                 continue;
             }
             match explorer.code_after(gap) {
-                Some(code) if !explorer.starts_frame(gap) => gap = code,
+                Some(code) if !explorer.holds_prologue(gap, code) => gap = code,
                 _ => break,
             }
         }
@@ -106,6 +122,9 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
         extent.has_frame = has_frame;
         extent.end = gap;
         extent.is_doubtful &= !extent.is_proven;
+        if tracer.may_lose_link && (extent.is_doubtful || extent.is_proven) {
+            return None;
+        }
         extent.may_go_on = switches.iter().any(|&state| tracer.state(state).is_frameless());
         Some(extent)
     }
@@ -129,7 +148,7 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
 
     fn adopt(&mut self, found: Evidence) {
         self.has_frame |= found.lowers_sp;
-        self.has_lost_register |= found.loses_register;
+
         let has_frame = self.has_frame;
         let (extent, memory) = (&mut self.extent, &self.tracer.memory);
         extent.is_proven |=
@@ -188,15 +207,24 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
         at
     }
 
+    fn follows_data(&mut self, gap: u32) -> bool {
+        [2, 4]
+            .iter()
+            .any(|&back| self.tracer.memory.cells.get(gap.wrapping_sub(back)) == Cell::DATA)
+    }
+
     fn code_after(&mut self, gap: u32) -> Option<u32> {
         self.tracer.memory.cells.next_code(gap, gap.saturating_add(MAX_HOLE_BYTES))
     }
 
-    fn starts_frame(&mut self, gap: u32) -> bool {
-        let isa = self.extent.isa;
-        (0..8).any(|index| {
-            let at = gap.wrapping_add(2 * index);
-            self.tracer.memory.cells.get(at) == Cell::EMPTY && isa.is_prologue(self.tracer.text, at)
+    /// Whether another function seems to lie in the hole from `gap` to `end`.
+    fn holds_prologue(&mut self, gap: u32, end: u32) -> bool {
+        let own = self.extent.isa;
+        let sets =
+            [own, own.other().filter(|_| matches!(own, Isa::Arm | Isa::Thumb)).unwrap_or(own)];
+        (gap..end).step_by(2).any(|at| {
+            self.tracer.memory.cells.get(at) == Cell::EMPTY
+                && sets.iter().any(|isa| isa.is_prologue(self.tracer.text, at))
         })
     }
 
@@ -209,6 +237,12 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
         let Some(index) = index.or_else(|| edges.iter().rposition(is_near_exit)) else {
             return false;
         };
+        // A jump table's size is a guess too, so its cases must not lie beyond another function.
+        let Edge { address, via, .. } = self.edges[index];
+        if via == Via::Jump && address > gap && self.holds_prologue(gap, address) {
+            self.edges[index].via = Via::Maybe;
+            return true;
+        }
         let edge = self.edges.remove(index);
         // As an ARM instruction, a small constant would test the flags, which a call leaves undefined.
         let word = self.tracer.text.word(edge.address);
@@ -256,8 +290,15 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
 
     /// Supposes that a switch or an exception leads to `gap`. Returns whether that fits.
     fn guess(&mut self, gap: u32) -> bool {
+        if self.extent.isa == Isa::Thumb && may_be_arm(self.tracer.text, gap) {
+            return false;
+        }
         let is_inner = self.code_after(gap).is_some();
         let was_doubtful = self.extent.is_doubtful;
+        // Nothing tells a landing pad from a function in which clang saves nothing because it never
+        // returns. But a function's last literals follow its landing pads.
+
+        let may_be_landing_pad = is_inner || self.tracer.may_catch && !self.follows_data(gap);
         let switch_count = self.switches.len();
         let fits = (0..switch_count + self.calls.len()).any(|index| {
             let is_case = index < switch_count;
@@ -276,7 +317,9 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
                         found.joins
                             || found.returns
                             || found.has_goto && (is_inner || this.gotos >= MANY_GOTOS)
-                            || found.calls && !found.lowers_sp && (is_case || this.calls.len() == 1)
+                            || found.calls
+                                && !found.lowers_sp
+                                && (is_case || may_be_landing_pad && this.calls.len() == 1)
                     }
                 })
         });

@@ -38,6 +38,8 @@ pub(crate) struct Question {
     pub knows_isa: bool,
     /// Where this function, or an earlier one, is known to start.
     pub floor: Option<u32>,
+    /// The tables do not rule out that the code has landing pads for exceptions.
+    pub may_catch: bool,
 }
 
 pub(crate) struct Answer {
@@ -71,6 +73,9 @@ impl Analyser {
             isa: question.isa,
             start: address,
             seeks_return: false,
+            is_thumb_2: false,
+            may_lose_link: false,
+            may_catch: question.may_catch,
             budget: BUDGET,
             found: Evidence::default(),
         };

@@ -7,7 +7,7 @@
 use super::cells::Cell;
 use super::function::{Explorer, Extent, Rows};
 use super::trace::Tracer;
-use crate::decode::{ALWAYS, Isa, typical_arm_words};
+use crate::decode::{ALWAYS, Isa, may_be_arm, typical_arm_words};
 
 /// How far back to look for prologues.
 const MAX_SCAN_BYTES: u32 = 256 << 10;
@@ -92,7 +92,9 @@ impl Tracer<'_, '_> {
     fn sweep(&mut self, query: Query, start: u32, isa: Option<Isa>, is_true: bool) -> Sweep {
         let (mut has_true_start, mut may_be_case) = (is_true, false);
         let mut extent = match isa {
-            Some(isa) => Explorer::explore(self, isa, start).filter(|extent| !extent.is_doubtful),
+            Some(isa) => {
+                Explorer::explore(self, isa, start, false).filter(|extent| !extent.is_doubtful)
+            }
             None => self.explore_next(query.isa, start),
         };
         let mut failure = Sweep::FalseStart;
@@ -128,17 +130,22 @@ impl Tracer<'_, '_> {
             Isa::Arm | Isa::Thumb => self.arm_or_thumb(start, previous),
             _ => previous,
         };
-        let first = Explorer::explore(self, likely, start);
-        let is_clear = likely == previous && matches!(likely, Isa::Arm | Isa::Thumb);
+        let first = Explorer::explore(self, likely, start, true);
+        let is_clear = likely == previous
+            && match likely {
+                Isa::Arm => typical_arm_words(self.text, start, 5) > 1,
+                Isa::Thumb => !may_be_arm(self.text, start),
+                _ => false,
+            };
         if first.is_some_and(|extent| extent.is_proven || is_clear) {
             return first;
         }
         let Some(other) = likely.other().filter(|other| other.is_aligned(start)) else {
             return first;
         };
-        match Explorer::explore(self, other, start) {
+        match Explorer::explore(self, other, start, false) {
             Some(second) if second.is_proven => Some(second),
-            _ => first.and_then(|_| Explorer::explore(self, likely, start)),
+            _ => first.and_then(|_| Explorer::explore(self, likely, start, true)),
         }
     }
 
@@ -150,7 +157,7 @@ impl Tracer<'_, '_> {
         let is_arm = first >> 28 >= ALWAYS.into()
             && typical_arm_words(self.text, start, 5) >= needed
             || first == BX_LR
-            || previous == Isa::Arm && first >> 24 == 0xea;
+            || previous == Isa::Arm && (first >> 24 == 0xea || may_be_arm(self.text, start));
         if is_arm && Isa::Arm.is_aligned(start) { Isa::Arm } else { Isa::Thumb }
     }
 }

@@ -340,9 +340,9 @@ impl State {
             Op::SignEntry => return self.table.width.signed = true,
             Op::Limit(limit) => limit,
             Op::LimitBy(left, right) => match (self.get(left), self.get(right)) {
-                (Value::Constant(highest), _) | (_, Value::Constant(highest)) => {
-                    (highest as u32).wrapping_add(1)
-                }
+                (Value::Constant(_), Value::Constant(_)) => 0,
+                (Value::Constant(highest), _) => (highest as u32).wrapping_add(1),
+                (_, Value::Constant(count)) => count as u32,
                 _ => 0,
             },
             _ => return,
@@ -385,6 +385,12 @@ impl State {
                 Value::Indexed(_) if word_bytes == 4 => self.entry_at(base, offset, Width::WORD),
                 _ => Value::Unknown,
             };
+            // Its own register may be intact on this path, but the code does not count on that.
+            if let Value::Entry(index) = value
+                && self.followed(index) == value
+            {
+                self.set(self.convention.followed[usize::from(index)], Value::Unknown);
+            }
             self.set(register, value);
             place = plus(place, word_bytes);
         }

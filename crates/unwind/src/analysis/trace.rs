@@ -15,6 +15,7 @@ const MAX_STATES: usize = 256;
 const MAX_EDGES: usize = 4096;
 /// How far from its user a literal can be, and a conditional branch still be taken for local.
 pub(super) const NEAR_BYTES: u32 = 4200;
+const THUMB_BRANCH_BYTES: u32 = 2040;
 const MAX_MILLICODE_INSTRUCTIONS: usize = 24;
 
 /// How an address that is left for later would be reached.
@@ -84,6 +85,12 @@ pub(super) struct Tracer<'a, 'b> {
     pub start: u32,
     /// `start` is anywhere in a function, and the frame there is to be told from how it is undone.
     pub seeks_return: bool,
+    /// A call may overwrite the return address. On ARM, clang lets it in functions that never return.
+    pub may_lose_link: bool,
+    /// The tables do not rule out that the code has landing pads for exceptions.
+    pub may_catch: bool,
+    /// The function has a long instruction that is not a call.
+    pub is_thumb_2: bool,
     /// How many more instructions may be traced.
     pub budget: u32,
     pub found: Evidence,
@@ -99,6 +106,7 @@ struct Shadow {
 impl Tracer<'_, '_> {
     pub fn restart(&mut self, isa: Isa, start: u32, seeks_return: bool) {
         (self.isa, self.start, self.seeks_return) = (isa, start, seeks_return);
+        (self.may_lose_link, self.is_thumb_2) = (false, false);
         self.memory.cells.clear();
         self.memory.shapes.clear();
         self.memory.states.clear();
@@ -128,6 +136,7 @@ impl Tracer<'_, '_> {
             if cell != Cell::EMPTY && !cell.has(Cell::DELAY_SLOT) {
                 let earlier = cell.shape_id().filter(|_| !cell.has(Cell::INSIDE));
                 let earlier = self.memory.shapes[usize::from(earlier.ok_or(Fault::Stray)?) - 1];
+                self.shape_id(state)?;
                 self.found.joins |= !cell.has(Cell::FRESH) && at != self.start;
                 if self.seeks_return || !state.join(&earlier)? && shadow.is_none() {
                     return Ok(());
@@ -150,6 +159,7 @@ impl Tracer<'_, '_> {
             )?;
 
             if instruction.condition == ALWAYS && instruction.flow == Flow::Next {
+                self.is_thumb_2 |= instruction.bytes == 4;
                 self.execute(&instruction, state)?;
                 if let Some(shadow) = &mut shadow {
                     self.execute(&instruction, &mut shadow.state)?;
@@ -403,10 +413,11 @@ impl Tracer<'_, '_> {
         let hook_link = state.place(LINK);
         state.return_from_call();
         if !self.seeks_return && !state.is_root && state.place(LINK) == Place::Lost {
-            if pushed_for_hook == 0 && !state.has_cloned {
+            if pushed_for_hook == 0 && state.has_cloned {
+                (state.is_root, state.shape_id) = (true, 0);
+            } else if pushed_for_hook == 0 && !self.may_lose_link {
                 return Err(Fault::Stray);
             }
-            (state.is_root, state.shape_id) = (pushed_for_hook == 0, 0);
         }
         // The last cell of a call holds the frame as the callee's return address sees it.
         let last = next.wrapping_sub(2);
@@ -423,6 +434,14 @@ impl Tracer<'_, '_> {
         self.found.calls = true;
         let state = self.keep(state);
         self.defer(next, Via::Return, state);
+        // Thumb-1 has no other way to branch far.
+        if let (Isa::Thumb, Flow::Call(Some(target))) = (self.isa, instruction.flow)
+            && !self.is_thumb_2
+            && target.abs_diff(next) >= THUMB_BRANCH_BYTES
+            && (self.start..next.saturating_add(64 << 10)).contains(&target)
+        {
+            self.defer(target, Via::Maybe, state);
+        }
         Ok(())
     }
 
@@ -464,12 +483,29 @@ impl Tracer<'_, '_> {
         reach: Reach,
         state: State,
     ) -> Result<(), Fault> {
+        let is_framed = !self.seeks_return && !state.is_frameless();
         let is_pointer_table = state.table.base == 0
             && (reach == Reach::Away || reach == Reach::Any && state.is_frameless());
         let is_switch = match pointer {
             Value::Dead => return Err(Fault::Stray),
             Value::Address(target) if !self.seeks_return => {
                 self.jump(instruction, target & !1, state);
+                return Ok(());
+            }
+            // A branch that is too long for its encoding.
+            Value::Word(address)
+                if is_framed && self.text.segment.contains(&address) && reach != Reach::Away =>
+            {
+                let target = self.text.number(address, 4);
+                self.jump(instruction, target & !1, state);
+                return Ok(());
+            }
+            Value::Constant(target)
+                if is_framed
+                    && self.text.segment.contains(&(target as u32))
+                    && reach != Reach::Away =>
+            {
+                self.jump(instruction, target as u32 & !1, state);
                 return Ok(());
             }
             Value::Case if !is_pointer_table => {
@@ -479,9 +515,13 @@ impl Tracer<'_, '_> {
             Value::Computed | Value::Indexed(_) => true,
             _ => reach == Reach::Local && self.isa == Isa::Mips && register != 31,
         };
+        // A tail call's target may be popped too, but then the link register is ready as well.
+        let link = state.followed(LINK);
+        let has_link = link == Value::Entry(LINK) && !self.seeks_return || state.is_popped(link);
+        let loads_pc = matches!(instruction.ops().first(), Some(Op::Load { .. }));
         let is_return = matches!(pointer, Value::Entry(LINK))
             || register == state.convention.followed[0] && !is_switch
-            || state.is_popped(pointer);
+            || state.is_popped(pointer) && (loads_pc || !has_link);
         if self.seeks_return {
             if !is_switch {
                 self.answer(is_return.then_some(pointer), reach, &state);

@@ -16,10 +16,23 @@ pub(crate) fn typical_words(text: &mut Text, address: u32, count: u32) -> usize 
     words.filter(|&high| matches!(text.half(high) >> 8, 0xe1..=0xe5)).count()
 }
 
+/// Whether most of the next words have the condition "always", as one in ten does in Thumb code.
+pub(crate) fn is_mostly_unconditional(text: &mut Text, address: u32) -> bool {
+    let is_always =
+        |index: &u32| text.half(address.wrapping_add(4 * index + 2)) >> 12 == ALWAYS.into();
+    address & 3 == 0 && (0..8).filter(is_always).count() >= 5
+}
+
 pub(super) fn is_prologue(text: &mut Text, address: u32) -> bool {
     let word = text.word(address);
     (word & 0xffff_4000 == 0xe92d_4000 || word == 0xe52d_e004)
         && typical_words(text, address, 8) >= 2
+}
+
+/// What the instruction at `at` reads, if it looks like a load of a later word.
+pub(super) fn literal_address(text: &mut Text, at: u32) -> Option<u32> {
+    let word = text.word(at);
+    (at & 3 == 0 && word >> 16 & 0xfff == 0x59f).then_some(at.wrapping_add(8 + (word & 0xfff)))
 }
 
 pub(super) fn decode(text: &mut Text, at: u32, out: &mut Instruction) {

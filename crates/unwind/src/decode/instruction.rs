@@ -69,7 +69,7 @@ pub(crate) enum Op {
     },
     /// A range check, which a jump table with this many entries may follow.
     Limit(u32),
-    /// The same, against the highest index held in either register.
+    /// The same, by testing whether the first register is below the second.
     LimitBy(u8, u8),
     /// The jump table entry that was loaded last is signed after all.
     SignEntry,

@@ -22,6 +22,16 @@ pub(super) fn is_prologue(text: &mut Text, address: u32) -> bool {
     }
 }
 
+/// What the instruction at `at` reads, if it looks like a load of a later word.
+pub(super) fn literal_address(text: &mut Text, at: u32) -> Option<u32> {
+    let half = Some(text.half(at)).filter(|half| half >> 11 == 22)?;
+    let (before, prefix) = (at.wrapping_sub(2), Bits(text.half(at.wrapping_sub(2))));
+    Some(match prefix.field(11, 5) {
+        EXTEND => (before & !3).wrapping_add(prefix.gather([(0, 5), (5, 6)]) << 5 | half & 31),
+        _ => (at & !3).wrapping_add(4 * (half & 0xff)),
+    })
+}
+
 /// In a delay slot, the pc is that of the jump, `jump_bytes` before.
 pub(super) fn decode(text: &mut Text, at: u32, jump_bytes: u8, out: &mut Instruction) {
     let (first, second) = (Bits(text.half(at)), Bits(text.half(at + 2)));

@@ -151,32 +151,21 @@ impl Isa {
             }
     }
 
-    /// Whether the word at `address` looks like a constant, and some instruction before loads it.
-    pub fn is_literal(self, text: &mut Text, address: u32) -> bool {
+    /// Whether the word at `address` may be a constant, and some instruction before loads it.
+    pub fn is_literal(self, text: &mut Text, address: u32, follows_data: bool) -> bool {
         let value = text.number(address, 4);
-        let is_plausible = match self {
-            Isa::Arm => value >> 28 != ALWAYS.into(),
-            Isa::Thumb | Isa::Mips16 => value.wrapping_add(1 << 26) < 1 << 27,
-            _ => false,
+        let is_small = value.wrapping_add(1 << 26) < 1 << 27;
+        type Reader = fn(&mut Text, u32) -> Option<u32>;
+        let (reach, loads): (u32, Reader) = match self {
+            _ if address & 3 != 0 => return false,
+            Isa::Arm if value >> 28 != ALWAYS.into() => (4104, arm::literal_address),
+            Isa::Thumb if is_small => (4100, thumb::literal_address),
+            Isa::Mips16 if is_small || follows_data && !self.is_prologue(text, address) => {
+                (if is_small { 32 << 10 } else { 2 << 10 }, mips16::literal_address)
+            }
+            _ => return false,
         };
-        let mut users = (1..2050).map(|back| address.wrapping_sub(2 * back));
-        is_plausible
-            && address & 3 == 0
-            && users.any(|user| {
-                let (first, second, distance) = (
-                    text.half(user),
-                    text.half(user.wrapping_add(2)),
-                    address.wrapping_sub(user & !3),
-                );
-                match self {
-                    Isa::Arm => {
-                        user & 3 == 0 && second & 0xfff == 0x59f && (first & 0xfff) + 8 == distance
-                    }
-                    Isa::Thumb if first == 0xf8df => (second & 0xfff) + 4 == distance,
-                    Isa::Thumb => first >> 11 == 9 && 4 * (first & 0xff) + 4 == distance,
-                    _ => first >> 11 == 22 && 4 * (first & 0xff) == distance,
-                }
-            })
+        (1..=reach / 2).any(|back| loads(text, address.wrapping_sub(2 * back)) == Some(address))
     }
 
     /// How many bytes of filler, such as assemblers and linkers align code with, are at `address`.
@@ -199,7 +188,7 @@ impl Isa {
     }
 }
 
-pub(crate) use arm::typical_words as typical_arm_words;
+pub(crate) use arm::{is_mostly_unconditional as may_be_arm, typical_words as typical_arm_words};
 
 /// A position in a stream of instructions.
 #[derive(Clone, Copy)]

@@ -15,6 +15,16 @@ pub(super) fn is_prologue(text: &mut Text, address: u32) -> bool {
     saves_lr && arm::typical_words(text, address, 4) < 2
 }
 
+/// What the instruction at `at` reads, if it looks like a load of a later word.
+pub(super) fn literal_address(text: &mut Text, at: u32) -> Option<u32> {
+    let distance = match text.half(at) {
+        0xf8df => text.half(at.wrapping_add(2)) & 0xfff,
+        half if half >> 11 == 9 => 4 * (half & 0xff),
+        _ => return None,
+    };
+    Some((at & !3).wrapping_add(4 + distance))
+}
+
 pub(super) fn decode(text: &mut Text, at: u32, if_then: &mut u8, out: &mut Instruction) {
     let first = Bits(text.half(at));
     if *if_then != 0 {
