@@ -14,7 +14,7 @@ const MAX_FREQUENCY_HZ: u32 = 100_000;
 pub const HELP: &str = "\
 What to record:
   -- COMMAND...        run a command, with its threads and children
-  -p, --pid PID|NAME   running processes; repeat it, or separate pids with commas
+  -p, --pid PID|NAME   running processes and their children (repeatable; 12,34 too)
       --wait           wait for NAME to appear, however long (default: 5 s)
 
 Options:

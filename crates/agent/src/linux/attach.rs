@@ -73,6 +73,20 @@ fn is_named(pid: u32, name: &[u8]) -> bool {
         && procfs::living_thread(pid).is_some()
 }
 
+/// Parents first. It leaves out `pids` themselves, and this recorder with its own children.
+pub fn descendants(pids: &[u32]) -> Vec<u32> {
+    let all = if pids.is_empty() { Vec::new() } else { procfs::pids() };
+    let others = all.into_iter().filter(|pid| *pid != std::process::id() && !pids.contains(pid));
+    let mut others: Vec<(u32, u32)> =
+        others.filter_map(|pid| Some((pid, procfs::stat(pid, pid)?.parent_pid))).collect();
+    let (mut family, mut next) = (pids.to_vec(), 0);
+    while let Some(&parent) = family.get(next) {
+        family.extend(others.extract_if(.., |other| other.1 == parent).map(|child| child.0));
+        next += 1;
+    }
+    family.split_off(pids.len())
+}
+
 /// Gives the records that the kernel would have, had we watched the process from its start.
 pub fn describe_process(pid: u32, mut each: impl FnMut(Record)) {
     let Some(living) = procfs::living_thread(pid) else { return };

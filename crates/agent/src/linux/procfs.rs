@@ -38,6 +38,7 @@ pub fn threads(pid: u32) -> Vec<u32> {
 pub struct Stat {
     pub name: String,
     pub is_dead: bool,
+    pub parent_pid: u32,
     /// Clock ticks from boot.
     pub start_ticks: u64,
 }
@@ -45,8 +46,9 @@ pub struct Stat {
 pub fn stat(pid: u32, tid: u32) -> Option<Stat> {
     let line = text(&format!("/proc/{pid}/task/{tid}/stat"));
     let (name, rest) = line.split_once('(')?.1.rsplit_once(") ")?;
+    let parent_pid = rest.split(' ').nth(1)?.parse().ok()?;
     let start_ticks = rest.split(' ').nth(19)?.parse().ok()?;
-    Some(Stat { name: name.into(), is_dead: rest.starts_with(['Z', 'X']), start_ticks })
+    Some(Stat { name: name.into(), is_dead: rest.starts_with(['Z', 'X']), parent_pid, start_ticks })
 }
 
 /// A thread of the process that has not ended: the main one can end before the others.

@@ -27,7 +27,8 @@ pub fn open_events(
     let limit_hz =
         procfs::kernel_setting("perf_event_max_sample_rate").and_then(|hz| hz.try_into().ok());
     let frequency_hz = options.frequency_hz.min(limit_hz.unwrap_or(u32::MAX)).max(1);
-    let threads = pids.iter().map(|&pid| procfs::threads(pid).len()).sum();
+    let family = pids.iter().copied().chain(attach::descendants(pids));
+    let threads = family.map(|pid| procfs::threads(pid).len()).sum();
     let sampler = Sampler::new(kernel.machine, options.event, frequency_hz, threads)?;
 
     let capture = Capture::new(kernel.machine, kernel.identity(), system);
@@ -40,6 +41,17 @@ pub fn open_events(
     }
     for &pid in pids {
         attach_to(&mut recorder, pid)?;
+    }
+    // The work of `make` or of a server is done by children that are already running.
+    let descendants = attach::descendants(pids);
+    recorder.drain();
+    for pid in descendants {
+        if !recorder.capture.has_thread(pid)
+            && let Err(error) = attach_to(&mut recorder, pid)
+            && procfs::living_thread(pid).is_some()
+        {
+            recorder.setup.notes.push(format!("A child was left out: {error}."));
+        }
     }
     Ok(recorder)
 }
