@@ -34,8 +34,9 @@ impl Tracer<'_, '_> {
                 };
             }
             if is_sound {
-                edges
-                    .extend(memory.new_edges.iter().filter(|edge| edge.via != Via::Maybe).copied());
+                edges.extend(
+                    memory.new_edges.iter().filter(|edge| edge.via <= Via::Return).copied(),
+                );
             }
             // Calls that never return tend to come last.
             let lowest = (0..edges.len()).min_by_key(|&index| edges[index].address);

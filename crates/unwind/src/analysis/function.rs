@@ -6,7 +6,7 @@
 
 use super::cells::Cell;
 use super::shape::Place;
-use super::state::{Fault, LINK, State, Value};
+use super::state::{Fault, LINK, State};
 use super::trace::{Edge, Evidence, NEAR_BYTES, Tracer, Via};
 use crate::Rule;
 use crate::decode::{Isa, may_be_arm};
@@ -16,6 +16,7 @@ use alloc::{boxed::Box, vec::Vec};
 const MAX_HOLE_BYTES: u32 = 8 << 10;
 const MAX_PADDING_BYTES: u32 = 128;
 const MAX_WRAPPER_INSTRUCTIONS: u32 = 12;
+const MAX_CALLS_AHEAD: usize = 12;
 const MAX_GUESSES: usize = 3;
 /// So many jumps through pointers show a threaded interpreter.
 const MANY_GOTOS: u32 = 3;
@@ -103,8 +104,8 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
                 continue;
             }
             // What loads it may lie before a start that is not the true one.
-            let follows_data = explorer.follows_data(gap);
-            if isa.is_literal(explorer.tracer.text, gap, follows_data) {
+
+            if isa.is_literal(explorer.tracer.text, gap) {
                 explorer.tracer.memory.cells.set(gap + 2, Cell::DATA);
                 explorer.tracer.memory.cells.settle(true);
                 gap += 4;
@@ -118,7 +119,11 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
                 _ => break,
             }
         }
-        let Explorer { mut extent, switches, tracer, has_frame, .. } = explorer;
+        let Explorer { mut extent, switches, tracer, has_frame, has_lost_register, .. } = explorer;
+        // Only a function that never returns may overwrite its caller's registers.
+        if has_lost_register && extent.is_proven && has_frame {
+            return None;
+        }
         extent.has_frame = has_frame;
         extent.end = gap;
         extent.is_doubtful &= !extent.is_proven;
@@ -257,6 +262,7 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
 
         let is_kept = self.try_from(edge.address, state, |this, found| match edge.via {
             Via::Jump | Via::Maybe => true,
+            Via::Link => found.joins || found.returns || found.uses_frame || !found.makes_address,
             Via::Return if this.is_unsaved(found) => false,
             Via::Exit | Via::LateExit if this.has_frame && found.lowers_sp => false,
             // A function that only jumps through a pointer may follow a call that never returns.
@@ -288,43 +294,63 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
         true
     }
 
-    /// Supposes that a switch or an exception leads to `gap`. Returns whether that fits.
+    /// Supposes that a switch, an exception or a far branch leads to `gap`, in each frame that
+    /// they could. Returns whether one fits.
     fn guess(&mut self, gap: u32) -> bool {
         if self.extent.isa == Isa::Thumb && may_be_arm(self.tracer.text, gap) {
             return false;
         }
-        let is_inner = self.code_after(gap).is_some();
         let was_doubtful = self.extent.is_doubtful;
-        // Nothing tells a landing pad from a function in which clang saves nothing because it never
-        // returns. But a function's last literals follow its landing pads.
-
-        let may_be_landing_pad = is_inner || self.tracer.may_catch && !self.follows_data(gap);
         let switch_count = self.switches.len();
         let fits = (0..switch_count + self.calls.len()).any(|index| {
             let is_case = index < switch_count;
             let kept =
                 if is_case { self.switches[index] } else { self.calls[index - switch_count] };
             let mut state = self.tracer.state(kept).clone();
-            let is_frameless = state.is_frameless();
-            if let Place::Slot(_) = state.place(LINK) {
-                state.set(state.convention.followed[0], Value::Dead);
-            }
-            !state.is_root
-                && self.try_from(gap, state, |this, found| match is_frameless {
-                    _ if this.is_unsaved(found) => false,
-                    true => found.joins || is_inner,
-                    false => {
-                        found.joins
-                            || found.returns
-                            || found.has_goto && (is_inner || this.gotos >= MANY_GOTOS)
-                            || found.calls
-                                && !found.lowers_sp
-                                && (is_case || may_be_landing_pad && this.calls.len() == 1)
-                    }
-                })
+            state.inherit();
+            !state.is_root && self.fits(gap, state, is_case)
         });
         self.extent.is_doubtful = was_doubtful;
         fits
+    }
+
+    fn fits(&mut self, gap: u32, state: State, is_case: bool) -> bool {
+        let (is_inner, is_frameless) = (self.code_after(gap).is_some(), state.is_frameless());
+        let is_arm = matches!(self.extent.isa, Isa::Arm | Isa::Thumb);
+        let may_catch = self.tracer.may_catch && !self.follows_data(gap);
+        let mut only_calls = false;
+        let is_kept = self.try_from(gap, state.clone(), |this, found| {
+            if this.is_unsaved(found) || is_frameless {
+                return is_frameless && (found.joins || is_inner);
+            }
+            only_calls = found.calls && !found.lowers_sp && (is_case || this.calls.len() == 1);
+            // On ARM, clang saves nothing in a function that never returns. Unlike a landing pad,
+            // that tends to follow a pool, and to start by finding a message to print.
+            let is_no_function =
+                !is_arm || is_inner || found.uses_frame || may_catch && !found.makes_address;
+            found.joins
+                || found.returns
+                || found.has_goto && (is_inner || this.gotos >= MANY_GOTOS)
+                || only_calls && is_no_function
+        });
+        is_kept
+            || only_calls
+                && self.leads_back(gap, state.clone())
+                && self.try_from(gap, state, |_, _| true)
+    }
+
+    /// Whether the code at `address` shows, within a few calls, that it has this function's frame.
+    fn leads_back(&mut self, address: u32, state: State) -> bool {
+        let mut next = Some((address, state));
+        let is_shown = (0..MAX_CALLS_AHEAD).any(|_| {
+            let attempt = next.take().and_then(|(at, state)| self.tracer.attempt(at, state).ok());
+            let Some(found) = attempt.filter(|found| !found.lowers_sp) else { return false };
+            let edge = self.tracer.memory.new_edges.first();
+            next = edge.map(|edge| (edge.address, self.tracer.state(edge.state).clone()));
+            found.joins || found.returns || found.uses_frame
+        });
+        self.tracer.memory.cells.settle(false);
+        is_shown
     }
 }
 

@@ -67,6 +67,7 @@ impl Analyser {
             let votes = typical_arm_words(text, address.wrapping_sub(32), 16);
             question.isa = if votes >= 3 && address & 2 == 0 { Isa::Arm } else { Isa::Thumb };
         }
+        let entry = text.code.headers.entry.0 as u32 & !1;
         let mut tracer = Tracer {
             text,
             memory: &mut self.memory,
@@ -74,6 +75,8 @@ impl Analyser {
             start: address,
             seeks_return: false,
             is_thumb_2: false,
+            entry,
+
             may_lose_link: false,
             may_catch: question.may_catch,
             budget: BUDGET,

@@ -80,8 +80,8 @@ impl Tracer<'_, '_> {
 
     /// The last prologue in `bottom..end`.
     fn prologue_before(&mut self, query: Query, end: u32, bottom: u32) -> Option<(u32, Isa)> {
-        // The two sets of MIPS cannot be told apart well enough to look for both.
-        let other = query.isa.other().filter(|_| matches!(query.isa, Isa::Arm | Isa::Thumb));
+        // Too many halves of MIPS32 instructions look like MIPS16 prologues.
+        let other = query.isa.other().filter(|&other| other != Isa::Mips16);
         (bottom.div_ceil(2)..end / 2).rev().find_map(|index| {
             let mut sets = [Some(query.isa), other].into_iter().flatten();
             sets.find(|isa| isa.is_prologue(self.text, 2 * index)).map(|isa| (2 * index, isa))
@@ -116,7 +116,11 @@ impl Tracer<'_, '_> {
 
             may_be_case = current.may_go_on || may_be_case && !current.has_frame;
             (has_true_start, failure) = (true, Sweep::Broken);
-            extent = self.explore_next(current.isa, current.end);
+            // A pool can end with words that nothing loads.
+            let follows_pool = self.memory.cells.get(current.end - 2) == Cell::DATA;
+            let mut starts =
+                (0..if follows_pool { 4 } else { 1 }).map(|words| current.end + 4 * words);
+            extent = starts.find_map(|start| self.explore_next(current.isa, start));
         }
         failure
     }
@@ -133,8 +137,13 @@ impl Tracer<'_, '_> {
         let first = Explorer::explore(self, likely, start, true);
         let is_clear = likely == previous
             && match likely {
-                Isa::Arm => typical_arm_words(self.text, start, 5) > 1,
+                Isa::Arm => {
+                    typical_arm_words(self.text, start, 5) > 1
+                        || matches!(self.text.word(start) >> 16, 0xea00 | 0xeaff)
+                }
                 Isa::Thumb => !may_be_arm(self.text, start),
+                // A function that only jumps, such as `frame_dummy`.
+                Isa::Mips => matches!(self.text.word(start) >> 26, 2 | 4),
                 _ => false,
             };
         if first.is_some_and(|extent| extent.is_proven || is_clear) {

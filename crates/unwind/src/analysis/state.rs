@@ -27,6 +27,8 @@ pub(super) enum Value {
     Slot(i32),
     /// This address plus an unknown index.
     Indexed(u32),
+    /// What the rest of the function left in a register, for code that is guessed to be part of it.
+    Inherited,
     /// An entry of [`State::table`].
     Case,
     /// A result of arithmetic, which a function pointer never is.
@@ -244,6 +246,16 @@ impl State {
     pub fn generalise(&mut self) {
         self.kill(self.small);
         self.limit = 0;
+    }
+
+    /// Prepares to enter code by a way that we cannot see.
+    pub fn inherit(&mut self) {
+        if let Place::Slot(_) = self.place(LINK) {
+            self.set(self.convention.followed[0], Value::Dead);
+        }
+        for register in members(self.convention.preserved & !self.known) {
+            self.set(register, Value::Inherited);
+        }
     }
 
     /// Whether the paths that start from the two states would be traced alike.

@@ -59,7 +59,8 @@ impl Tracer<'_, '_> {
         }
         let is_whole = limit == Some(count)
             || is_inline && self.memory.cells.get(at) != Cell::EMPTY
-            || end.wrapping_sub(at) < 4;
+            || end.wrapping_sub(at) < 4
+            || limit.is_none() && count > 1 && state.is_frameless();
         if !is_whole {
             self.unresolved(state);
         }

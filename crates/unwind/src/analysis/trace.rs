@@ -13,9 +13,11 @@ use alloc::vec::Vec;
 /// Bounds each of the two lists of states.
 const MAX_STATES: usize = 256;
 const MAX_EDGES: usize = 4096;
-/// How far from its user a literal can be, and a conditional branch still be taken for local.
+/// How far a branch with no frame can go and still be taken for local.
 pub(super) const NEAR_BYTES: u32 = 4200;
-const THUMB_BRANCH_BYTES: u32 = 2040;
+
+/// Compilers use a plain branch for any distance below this.
+const THUMB_BRANCH_BYTES: u32 = 1024;
 const MAX_MILLICODE_INSTRUCTIONS: usize = 24;
 
 /// How an address that is left for later would be reached.
@@ -27,6 +29,8 @@ pub(super) enum Via {
     Return,
     /// A jump that stays in the function if its target adjoins the function's other code.
     Maybe,
+    /// A `bl`, which is also how Thumb-1 branches far.
+    Link,
     /// A jump with no frame: most are tail calls.
     Exit,
     /// The same, once it is known not to enter a loop.
@@ -54,6 +58,8 @@ pub(super) struct Evidence {
     /// One left with no frame through a pointer, which could also be a switch.
     pub leaves: bool,
     pub lowers_sp: bool,
+    pub uses_frame: bool,
+    pub makes_address: bool,
     /// One overwrote a frame register that it had not saved.
     pub loses_register: bool,
     pub instructions: u32,
@@ -89,8 +95,11 @@ pub(super) struct Tracer<'a, 'b> {
     pub may_lose_link: bool,
     /// The tables do not rule out that the code has landing pads for exceptions.
     pub may_catch: bool,
+
     /// The function has a long instruction that is not a call.
     pub is_thumb_2: bool,
+    /// The file's entry point, which no other code runs on into.
+    pub entry: u32,
     /// How many more instructions may be traced.
     pub budget: u32,
     pub found: Evidence,
@@ -132,6 +141,9 @@ impl Tracer<'_, '_> {
         let mut shadow: Option<Shadow> = None;
         loop {
             let at = cursor.address;
+            if at == self.entry && at != self.start && !state.is_frameless() {
+                return Err(Fault::Stray);
+            }
             let cell = self.memory.cells.get(at);
             if cell != Cell::EMPTY && !cell.has(Cell::DELAY_SLOT) {
                 let earlier = cell.shape_id().filter(|_| !cell.has(Cell::INSIDE));
@@ -225,6 +237,17 @@ impl Tracer<'_, '_> {
         let (sp, fp) = (state.convention.sp, state.convention.frame_pointer);
         for &op in instruction.ops() {
             match op {
+                Op::Load { base, .. }
+                | Op::Store { base, .. }
+                | Op::LoadPart { base, .. }
+                | Op::Add { from: base, .. } => {
+                    self.found.uses_frame |=
+                        matches!(state.get(base), Value::Frame(_) | Value::Inherited);
+                }
+                Op::Address { .. } | Op::Or { .. } => self.found.makes_address = true,
+                _ => {}
+            }
+            match op {
                 Op::Add { to, from, amount } if to == sp => {
                     self.found.uses_fp |= from == fp;
                     self.found.lowers_sp |= from == sp && amount < 0;
@@ -234,11 +257,11 @@ impl Tracer<'_, '_> {
                     self.found.uses_fp |= matches!(state.get(fp), Value::Frame(_));
                 }
 
-                _ if self.isa.has_pools() => {
+                _ if self.isa.literal_reach() != 0 => {
                     let segment = &self.text.segment;
                     if let Some((address, bytes)) = state.literal(op)
                         && segment.contains(&address)
-                        && address.abs_diff(instruction.address) < NEAR_BYTES
+                        && address.abs_diff(instruction.address) < self.isa.literal_reach()
                     {
                         self.mark_data(address, bytes)?;
                     }
@@ -432,15 +455,24 @@ impl Tracer<'_, '_> {
             state.set(link, if is_restored { Value::Entry(LINK) } else { Value::Unknown });
         }
         self.found.calls = true;
-        let state = self.keep(state);
-        self.defer(next, Via::Return, state);
-        // Thumb-1 has no other way to branch far.
-        if let (Isa::Thumb, Flow::Call(Some(target))) = (self.isa, instruction.flow)
-            && !self.is_thumb_2
-            && target.abs_diff(next) >= THUMB_BRANCH_BYTES
-            && (self.start..next.saturating_add(64 << 10)).contains(&target)
+        if let (Isa::Thumb, false, Flow::Call(Some(target))) =
+            (self.isa, self.is_thumb_2, instruction.flow)
+            && target > self.start
+            && !self.seeks_return
+            && (THUMB_BRANCH_BYTES..64 << 10).contains(&target.abs_diff(next))
         {
-            self.defer(target, Via::Maybe, state);
+            let is_own = self.memory.cells.get(target).shape_id().is_some();
+            let kept = self.keep(state.clone());
+            self.defer(target, if is_own { Via::Jump } else { Via::Link }, kept);
+            if is_own {
+                self.found.joins = true;
+                return Ok(());
+            }
+        }
+        // A call to the very next address is a function's last instruction.
+        if instruction.flow != Flow::Call(Some(next)) {
+            let state = self.keep(state);
+            self.defer(next, Via::Return, state);
         }
         Ok(())
     }

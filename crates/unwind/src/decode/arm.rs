@@ -25,7 +25,8 @@ pub(crate) fn is_mostly_unconditional(text: &mut Text, address: u32) -> bool {
 
 pub(super) fn is_prologue(text: &mut Text, address: u32) -> bool {
     let word = text.word(address);
-    (word & 0xffff_4000 == 0xe92d_4000 || word == 0xe52d_e004)
+    let is_stub = word >> 12 == 0xe28fc && text.word(address + 4) >> 12 == 0xe28cc;
+    (word & 0xffff_4000 == 0xe92d_4000 || word == 0xe52d_e004 || is_stub)
         && typical_words(text, address, 8) >= 2
 }
 

@@ -132,12 +132,16 @@ impl Isa {
         address & if matches!(self, Isa::Arm | Isa::Aarch64 | Isa::Mips) { 3 } else { 1 } == 0
     }
 
-    /// Whether compilers put constants and jump tables between the instructions.
-    pub fn has_pools(self) -> bool {
-        !matches!(self, Isa::Mips | Isa::Riscv)
+    /// How far from their users compilers put constants between the instructions, if they do.
+    pub fn literal_reach(self) -> u32 {
+        match self {
+            Isa::Mips | Isa::Riscv => 0,
+            Isa::Arm | Isa::Thumb | Isa::Aarch64 => 4200,
+            Isa::Mips16 => 32 << 10,
+        }
     }
 
-    /// Whether the bytes at `address` look like the instruction that starts a frame.
+    /// Whether the bytes at `address` look like the instruction that starts a frame or a PLT stub.
     #[inline]
     pub fn is_prologue(self, text: &mut Text, address: u32) -> bool {
         self.is_aligned(address)
@@ -147,12 +151,12 @@ impl Isa {
                 Isa::Aarch64 => aarch64::is_prologue(text.word(address)),
                 Isa::Mips => mips::is_prologue(text.word(address)),
                 Isa::Mips16 => mips16::is_prologue(text, address),
-                Isa::Riscv => riscv::is_prologue(text.word(address)),
+                Isa::Riscv => riscv::is_prologue(text, address),
             }
     }
 
     /// Whether the word at `address` may be a constant, and some instruction before loads it.
-    pub fn is_literal(self, text: &mut Text, address: u32, follows_data: bool) -> bool {
+    pub fn is_literal(self, text: &mut Text, address: u32) -> bool {
         let value = text.number(address, 4);
         let is_small = value.wrapping_add(1 << 26) < 1 << 27;
         type Reader = fn(&mut Text, u32) -> Option<u32>;
@@ -160,9 +164,7 @@ impl Isa {
             _ if address & 3 != 0 => return false,
             Isa::Arm if value >> 28 != ALWAYS.into() => (4104, arm::literal_address),
             Isa::Thumb if is_small => (4100, thumb::literal_address),
-            Isa::Mips16 if is_small || follows_data && !self.is_prologue(text, address) => {
-                (if is_small { 32 << 10 } else { 2 << 10 }, mips16::literal_address)
-            }
+            Isa::Mips16 if is_small => (4096, mips16::literal_address),
             _ => return false,
         };
         (1..=reach / 2).any(|back| loads(text, address.wrapping_sub(2 * back)) == Some(address))

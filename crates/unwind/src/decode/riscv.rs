@@ -8,12 +8,15 @@ const SP: u8 = 2;
 /// The link register of calls to millicode.
 const T0: u8 = 5;
 
-/// Lowers sp in any of three encodings, or calls millicode to do so.
-pub(super) fn is_prologue(word: u32) -> bool {
+/// Lowers sp in any of three encodings, calls millicode to do so, or starts a PLT stub.
+pub(super) fn is_prologue(text: &mut Text, address: u32) -> bool {
+    const JALR_T1_T3: u32 = 0x000e_0367;
+    let word = text.word(address);
     word & 0x80ff_ffff == 0x8001_0113
         || word & 0xff83 == 0x7101
         || word & 0xffbf == 0x1101
         || word & 0xfff == 0x2ef
+        || word & 0xfff == 0xe17 && text.word(address + 8) == JALR_T1_T3
 }
 
 pub(super) fn decode(text: &mut Text, at: u32, out: &mut Instruction) {
