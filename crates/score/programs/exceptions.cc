@@ -7,16 +7,16 @@ struct Guard {
     __attribute__((noinline)) ~Guard() { sink = sink + 1; }
 };
 
-__attribute__((noinline)) static void fail(void (*back)()) {
+__attribute__((noinline)) static void guarded(void (*back)(), int throws) {
     Guard guard;
     back();
     delete[] new volatile int[sink + 4];
-    throw 7;
+    if (throws) throw 7;
 }
 
-extern "C" void through_cxx(void (*back)()) {
+extern "C" void through_cxx(void (*back)(), int throws) {
     try {
-        fail(back);
+        guarded(back, throws);
     } catch (int code) {
         sink = code;
     }

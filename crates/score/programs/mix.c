@@ -102,18 +102,22 @@ APART void *thread_main(void *unused) {
 }
 
 /* exceptions.cc, where it is linked in. It calls `back` from under a C++ frame. */
-__attribute__((weak)) void through_cxx(void (*back)(void));
+__attribute__((weak)) void through_cxx(void (*back)(void), int throws);
 
 int main(int count, char **arguments) {
     if (count > 1 && strcmp(arguments[1], "thread") == 0) {
         pthread_t thread;
         return pthread_create(&thread, 0, thread_main, 0) || pthread_join(thread, 0);
     }
+    if (count > 1 && strcmp(arguments[1], "throw") == 0) {
+        through_cxx(at_exit, 1);
+        return 0;
+    }
     atexit(at_exit);
     signals();
-    if (!setjmp(escape)) descend(3);
+    if (!setjmp(escape)) descend(1);
     for (int choice = 0; choice < 7; choice++) sink += dispatch(choice);
-    if (through_cxx) through_cxx(library);
+    if (through_cxx) through_cxx(library, 0);
     else library();
     exit(0);
 }

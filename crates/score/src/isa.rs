@@ -47,6 +47,15 @@ impl Isa {
         }
     }
 
+    /// The instruction set of the libraries that this one's programs are linked with.
+    pub fn of_libraries(self) -> Isa {
+        match self {
+            Isa::Thumb1 => Isa::Arm,
+            Isa::Mips16 => Isa::Mipsel,
+            _ => self,
+        }
+    }
+
     pub fn compiler(self, compiler: Compiler) -> Command {
         let mut command = match compiler {
             Compiler::Gcc => self.arch().tool("gcc"),

@@ -4,6 +4,8 @@
 pub mod corpus;
 mod isa;
 mod listing;
+pub mod live;
+mod qemu;
 pub mod rules;
 pub mod stepping;
 mod stripped;

@@ -2,8 +2,9 @@
 
 use anyhow::{Result, bail, ensure};
 use lexopt::{Arg, Parser, ValueExt};
+use pocketprof_score::live::Tool;
 use pocketprof_score::rules::table::Kind;
-use pocketprof_score::{Isa, Set, Tables, corpus, rules, stepping};
+use pocketprof_score::{Isa, Set, Tables, corpus, live, rules, stepping};
 
 const USAGE: &str = "\
 Usage: cargo xtask score [PART] [OPTION...]
@@ -13,6 +14,7 @@ Parts:
   prepare   Only download and build the binaries for that
   stacks    Whole walks in programs that are stepped under qemu-user, against the calls they made
   truth     The truth that `rules` goes by, against the registers and stack of stepped programs
+  live      The agent and perf on emulated boards, against the calls of the same jobs
 
 Options:
   --isa NAME        arm, thumb2, thumb1, mipsel, mips, mips16 or riscv64; repeatable
@@ -21,6 +23,7 @@ Options:
   --cached          Leave out binaries that would have to be downloaded or built
   --stride N        Ask about one instruction in N, and one return address in N/10
   --steps N         Leave each stepped program after N steps
+  --no-perf         Leave perf out
   --tables          Let the unwinder see .ARM.exidx and .eh_frame
   --failures KIND   Show the worst functions of the tuning set, for all, wrong, returns, tops,
                     starts, or stale (CFI that the code contradicts)
@@ -35,6 +38,7 @@ struct Arguments {
     only_cached: bool,
     failures: Option<Kind>,
     max_steps: u64,
+    tools: &'static [Tool],
     options: rules::Options,
 }
 
@@ -47,6 +51,7 @@ fn parse(mut parser: Parser) -> Result<Arguments> {
         only_cached: false,
         failures: None,
         max_steps: u64::MAX,
+        tools: &[Tool::Pocketprof, Tool::Perf],
         options: rules::Options { tables: Tables::None, stride: 1, function: None },
     };
     while let Some(arg) = parser.next()? {
@@ -59,6 +64,7 @@ fn parse(mut parser: Parser) -> Result<Arguments> {
             Arg::Long("cached") => args.only_cached = true,
             Arg::Long("stride") => args.options.stride = parser.value()?.parse()?,
             Arg::Long("steps") => args.max_steps = parser.value()?.parse()?,
+            Arg::Long("no-perf") => args.tools = &[Tool::Pocketprof],
             Arg::Long("tables") => args.options.tables = Tables::Loaded,
             Arg::Long("failures") => args.failures = Some(parser.value()?.parse()?),
             Arg::Long("function") => {
@@ -103,6 +109,11 @@ fn main() -> Result<()> {
             let mut runs = stepping::programs::all();
             runs.retain(|run| args.wants(run.isa, &run.name, run.set));
             stepping::table::print(&runs, args.max_steps, args.failures.is_some())
+        }
+        "live" => {
+            let mut jobs = live::ISAS.map(|isa| live::JOBS.map(|job| (isa, job))).concat();
+            jobs.retain(|(isa, job)| args.wants(*isa, job.name, job.set));
+            live::table::print(&jobs, args.tools, args.failures.is_some())
         }
         "truth" => stepping::witness::print(&args.binaries()?, args.max_steps),
         "help" => {

@@ -1,7 +1,11 @@
 //! Counts of verdicts, and their tables.
 
+use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::fmt;
 use std::ops::AddAssign;
+
+const SHOWN_FAILURES: usize = 25;
 
 /// From best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,6 +47,14 @@ impl Tally {
 /// Not a number if `whole` is zero, so that no threshold is met by measuring nothing.
 pub fn percent(part: u64, whole: u64) -> f64 {
     100.0 * part as f64 / whole as f64
+}
+
+pub fn print_commonest(failures: &HashMap<String, u64>) {
+    let mut failures: Vec<_> = failures.iter().collect();
+    failures.sort_by_key(|&(text, count)| (Reverse(count), text));
+    for (text, count) in failures.iter().take(SHOWN_FAILURES) {
+        println!("  {count:6} {text}");
+    }
 }
 
 impl AddAssign for Tally {

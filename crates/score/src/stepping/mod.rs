@@ -1,6 +1,7 @@
 //! The stepping score: our whole walk at each instruction of a run under qemu-user, against the
 //! calls that the CPU really made.
 
+mod extent;
 pub mod programs;
 mod shadow;
 mod space;
@@ -17,8 +18,8 @@ use object::{Object, ObjectSymbol};
 use pocketprof_elf::{Arch, Headers};
 use pocketprof_unwind::{Registers, Stack, WalkEnd, walk};
 
+use crate::qemu::Launch;
 use crate::{Tally, Verdict};
-use programs::Launch;
 use shadow::Entered;
 use space::Space;
 use stub::Stub;
@@ -41,21 +42,22 @@ pub struct Score {
 fn trace(launch: Launch, max_steps: u64, mut each: impl FnMut(&Tracer, &mut Space)) -> Result<()> {
     let elf = fs::read(&launch.file)?;
     let machine = Headers::parse(&elf).context("not ELF")?.machine;
-    let mut tracer = Tracer::new(Stub::start(launch.qemu, machine)?)?;
+    let mut tracer = Tracer::new(Stub::start(launch.qemu, machine, launch.guest_base)?)?;
     let mut space = Space::default();
     if let Some(name) = launch.thread {
         let file = object::File::parse(elf.as_slice())?;
         let function = file.symbol_by_name(name).context("no such function")?.address() & !1;
-        let maps = tracer.stub.maps()?;
-        let start = space::first_mapping(&maps, &launch.file, tracer.stub.guest_base);
-        tracer.enter_thread(start.context("the program is not mapped")? + function)?;
+        let path = launch.file.canonicalize()?;
+        let first = tracer.stub.mappings()?.into_iter().find(|mapping| mapping.path == path);
+        tracer
+            .enter_thread(first.context("the program is not mapped")?.addresses.start + function)?;
     }
     for _ in 0..max_steps {
         let callers = tracer.shadow.callers.iter().filter(|c| c.entered != Entered::Unseen);
         for address in callers.map(|caller| caller.address).chain([tracer.cpu.pc]) {
             space.cover(&tracer.stub, address)?;
         }
-        if !tracer.shadow.is_between_stacks {
+        if !tracer.shadow.is_between_stacks && !tracer.is_in_helper() {
             each(&tracer, &mut space);
         }
         if !tracer.advance()? {
@@ -104,12 +106,19 @@ impl Score {
             (None, WalkEnd::Root) if last == truth.len() => {
                 return self.stacks.count(Verdict::Right);
             }
-            (None, WalkEnd::Root) => (Verdict::Wrong, last, "false root".into()),
+            (None, WalkEnd::Root) => {
+                let right = true_caller(last).map_or("none".into(), |c| space.describe(c.address));
+                (Verdict::Wrong, last, format!("a root in place of {right}"))
+            }
             (None, WalkEnd::CopyExhausted(_)) => {
                 (Verdict::Unknown, last, "cut past the stack".into())
             }
             (None, end) => (Verdict::Unknown, last, format!("cut by {end:?}")),
-            (Some(depth), _) => (Verdict::Wrong, depth, "wrong caller".into()),
+            (Some(depth), _) => {
+                let ours = space.describe(space.walked[depth + 1].0.address.0);
+                let right = true_caller(depth).map_or("none".into(), |c| space.describe(c.address));
+                (Verdict::Wrong, depth, format!("caller {ours} in place of {right}"))
+            }
         };
         self.stacks.count(verdict);
         let place = space.walked.get(depth).map_or(String::new(), |(pc, rule)| {

@@ -7,6 +7,8 @@ use super::stub::Cpu;
 
 /// MIPS's lazy-binding stubs keep their caller's return address here, and never get control back.
 const MIPS_T7: usize = 15;
+/// MIPS start-up code finds a few words of data by calling over them.
+const MAX_SKIPPED_BYTES: u64 = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Entered {
@@ -57,9 +59,8 @@ impl Shadow {
         self.callers.push(Caller { entered, address, sp: self.sp(cpu), frame });
     }
 
-    /// Follows one step, of the instruction that starts with `code`. True if it was a call.
-    pub fn follow(&mut self, before: &Cpu, code: &[u8], after: &Cpu) -> bool {
-        let next = before.pc + self.distance_to_next(before, code);
+    /// Follows one step, of an instruction that is followed by `next`. True if it was a call.
+    pub fn follow(&mut self, next: u64, after: &Cpu) -> bool {
         let (sp, link) = (self.sp(after), self.link(after));
         let has_jumped = after.pc != next;
         let top = self.callers.last();
@@ -75,7 +76,8 @@ impl Shadow {
             self.callers.pop();
         } else if has_jumped && link == next {
             let is_stub = |top: &Caller| top.sp == sp && top.address == after.general[MIPS_T7] & !1;
-            if !(self.machine.arch == Arch::Mips && top.is_some_and(is_stub)) {
+            let reads_pc = top.is_none() && after.pc.wrapping_sub(next) <= MAX_SKIPPED_BYTES;
+            if !(self.machine.arch == Arch::Mips && (reads_pc || top.is_some_and(is_stub))) {
                 self.push(Entered::Call, link, after);
                 return true;
             }
@@ -84,28 +86,5 @@ impl Shadow {
             self.is_between_stacks = !has_jumped;
         }
         false
-    }
-
-    /// How far the instruction reaches, with its delay slot if it is a call.
-    fn distance_to_next(&self, cpu: &Cpu, code: &[u8]) -> u64 {
-        let first = self.machine.endian.u16(code, 0).unwrap_or(0);
-        match (self.machine.arch, cpu.has_mode_bit) {
-            (Arch::Arm, true) if first < 0xe800 => 2,
-            (Arch::Riscv, _) if first & 3 != 3 => 2,
-            (Arch::Mips, true) if first >> 11 == 3 => 6,
-            (Arch::Mips, true) if first >> 11 == 30 || first & 0xf8df == 0xe840 => 4,
-            (Arch::Mips, true) => 2,
-            (Arch::Mips, false) if self.has_delay_slot(code) => 8,
-            _ => 4,
-        }
-    }
-
-    fn has_delay_slot(&self, code: &[u8]) -> bool {
-        let word = self.machine.endian.u32(code, 0).unwrap_or(0);
-        match word >> 26 {
-            0 => matches!(word & 63, 8 | 9),
-            17 => word >> 21 & 31 == 8,
-            opcode => matches!(opcode, 1..=7 | 20..=23 | 29),
-        }
     }
 }

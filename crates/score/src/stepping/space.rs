@@ -8,27 +8,21 @@ use pocketprof_elf::{ElfAddr, FileOffset, Headers, Layout, RuntimeAddr, Segment}
 use pocketprof_unwind::{Call, Frames, Image, Pc, Rule, Scratch};
 
 use super::stub::Stub;
+use crate::qemu::Mapping;
 use crate::{Stripped, Tables};
 
 const PAGE_BYTES: u64 = 4096;
 
-pub struct Module {
-    /// Empty for the kernel's own code.
-    pub path: PathBuf,
+struct Module {
+    /// With an empty path for the kernel's own code.
+    mapping: Mapping,
     bytes: Vec<u8>,
     image: Image,
 }
 
-struct Mapping {
-    start: u64,
-    end: u64,
-    offset: u64,
-    module: usize,
-}
-
 /// A position in a module.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Spot {
+struct Spot {
     module: usize,
     offset: FileOffset,
 }
@@ -36,7 +30,6 @@ pub struct Spot {
 #[derive(Default)]
 pub struct Space {
     modules: Vec<Module>,
-    mappings: Vec<Mapping>,
     rules: HashMap<(Spot, bool), Rule>,
     scratch: Scratch,
     /// The frames of the last walk, innermost first.
@@ -49,38 +42,25 @@ impl Space {
         if self.spot(address).is_some() {
             return Ok(());
         }
-        let maps = stub.maps()?;
-        let mut mappings = maps.lines().filter_map(|line| parse_mapping(line, stub.guest_base));
-        let file = mappings.find(|(start, end, ..)| (*start..*end).contains(&address));
-        let module = self.modules.len();
-        let (path, file) = if let Some((start, end, offset, path)) = file {
-            self.mappings.push(Mapping { start, end, offset, module });
-            (path.into(), Stripped::read(path, Tables::Loaded)?)
-        } else {
-            // QEMU's stand-ins for the kernel's signal page and ARM's helpers.
-            let start = address & !(PAGE_BYTES - 1);
-            self.mappings.push(Mapping { start, end: start + PAGE_BYTES, offset: 0, module });
-            let (offset, address) = (FileOffset(0), ElfAddr(0));
-            let layout =
-                Layout(vec![Segment { offset, address, size: PAGE_BYTES, executable: true }]);
-            let headers = Headers { layout, ..Headers::empty(stub.machine) };
-            (PathBuf::new(), Stripped { bytes: stub.read(start, PAGE_BYTES), headers })
+        let file = stub.mappings()?.into_iter().find(|file| file.addresses.contains(&address));
+        let (Stripped { bytes, headers }, mapping) = match file {
+            Some(mapping) => (Stripped::read(&mapping.path, Tables::Loaded)?, mapping),
+            None => kernel_page(stub, address & !(PAGE_BYTES - 1)),
         };
-        self.modules.push(Module { path, bytes: file.bytes, image: Image::new(file.headers) });
+        self.modules.push(Module { mapping, bytes, image: Image::new(headers) });
         Ok(())
     }
 
-    pub fn spot(&self, address: u64) -> Option<Spot> {
-        let mapping = self.mappings.iter().find(|m| (m.start..m.end).contains(&address))?;
-        let offset = FileOffset(address - mapping.start + mapping.offset);
-        Some(Spot { module: mapping.module, offset })
+    fn spot(&self, address: u64) -> Option<Spot> {
+        let module = self.modules.iter().position(|m| m.mapping.addresses.contains(&address))?;
+        Some(Spot { module, offset: FileOffset(self.modules[module].mapping.offset_of(address)) })
     }
 
     /// The file and the ELF address of `address`.
     pub fn locate(&self, address: u64) -> Option<(&Path, ElfAddr)> {
         let Spot { module, offset } = self.spot(address)?;
         let module = &self.modules[module];
-        Some((&module.path, module.image.headers().layout.address(offset)?))
+        Some((&module.mapping.path, module.image.headers().layout.address(offset)?))
     }
 
     pub fn describe(&self, address: u64) -> String {
@@ -94,13 +74,13 @@ impl Space {
     }
 }
 
-/// The guest's start and end, the offset and the path, if the line maps a file.
-fn parse_mapping(line: &str, guest_base: u64) -> Option<(u64, u64, u64, &Path)> {
-    let hex = |digits| u64::from_str_radix(digits, 16).ok();
-    let mut fields = line.split(' ');
-    let (start, end) = fields.next()?.split_once('-')?;
-    let [start, end] = [start, end].map(|host| hex(host)?.checked_sub(guest_base));
-    Some((start?, end?, hex(fields.nth(1)?)?, Path::new(&line[line.find('/')?..])))
+/// QEMU's stand-in for the kernel's signal page, or for ARM's helpers.
+fn kernel_page(stub: &Stub, start: u64) -> (Stripped, Mapping) {
+    let (offset, address) = (FileOffset(0), ElfAddr(0));
+    let layout = Layout(vec![Segment { offset, address, size: PAGE_BYTES, executable: true }]);
+    let headers = Headers { layout, ..Headers::empty(stub.machine) };
+    let mapping = Mapping { addresses: start..start + PAGE_BYTES, offset: 0, path: PathBuf::new() };
+    (Stripped { bytes: stub.read(start, PAGE_BYTES), headers }, mapping)
 }
 
 impl Frames for Space {
@@ -109,6 +89,9 @@ impl Frames for Space {
         let Module { bytes, image, .. } = &mut self.modules[spot.module];
         let find = || image.frame_at(bytes, spot.offset, pc.is_return, &mut self.scratch).rule;
         let rule = *self.rules.entry((spot, pc.is_return)).or_insert_with(find);
+        if rule == Rule::NotCaller {
+            return None;
+        }
         self.walked.push((pc, rule));
         Some(rule)
     }
@@ -119,11 +102,4 @@ impl Frames for Space {
             image.call_before(bytes, offset)
         })
     }
-}
-
-/// Where `file` starts in the guest.
-pub fn first_mapping(maps: &str, file: &Path, guest_base: u64) -> Option<u64> {
-    let file = file.canonicalize().ok()?;
-    let mut mappings = maps.lines().filter_map(|line| parse_mapping(line, guest_base));
-    mappings.find(|mapping| mapping.3 == file).map(|mapping| mapping.0)
 }

@@ -11,8 +11,8 @@ use anyhow::{Context, Result, bail, ensure};
 use pocketprof_elf::{Arch, Machine};
 use tempfile::TempDir;
 
-/// Where a 32-bit guest's address zero lies in QEMU's own address space.
-const GUEST_BASE_32: u64 = 0x10_0000_0000;
+use crate::qemu::Mapping;
+
 const SIGTRAP: u8 = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,7 +34,7 @@ pub struct Cpu {
 
 pub struct Stub {
     pub machine: Machine,
-    pub guest_base: u64,
+    guest_base: u64,
     qemu: Qemu,
     socket: BufReader<UnixStream>,
     memory: File,
@@ -55,13 +55,9 @@ impl Drop for Qemu {
 
 impl Stub {
     /// Starts `qemu`, stopped at its program's first instruction.
-    pub fn start(mut qemu: Command, machine: Machine) -> Result<Stub> {
+    pub fn start(mut qemu: Command, machine: Machine, guest_base: u64) -> Result<Stub> {
         let folder = tempfile::tempdir()?;
         let path = folder.path().join("gdb");
-        let guest_base = if machine.is_64_bit { 0 } else { GUEST_BASE_32 };
-        if guest_base != 0 {
-            qemu.env("QEMU_GUEST_BASE", guest_base.to_string());
-        }
         qemu.env("QEMU_GDB", &path).stdin(Stdio::null()).stdout(Stdio::null());
         let mut qemu = Qemu(qemu.spawn().context("cannot start qemu-user")?);
         let socket = loop {
@@ -85,9 +81,9 @@ impl Stub {
         })
     }
 
-    /// QEMU's own, in which the guest's mappings lie `guest_base` higher.
-    pub fn maps(&self) -> Result<String> {
-        Ok(std::fs::read_to_string(format!("/proc/{}/maps", self.qemu.0.id()))?)
+    pub fn mappings(&self) -> Result<Vec<Mapping>> {
+        let maps = std::fs::read_to_string(format!("/proc/{}/maps", self.qemu.0.id()))?;
+        Ok(Mapping::parse_all(&maps, self.guest_base))
     }
 
     /// As many of the `length` bytes at `address` as are mapped.
@@ -137,14 +133,14 @@ impl Stub {
         })
     }
 
-    /// Runs one instruction. A MIPS branch takes its delay slot along, and a system call the next.
+    /// Runs one instruction. A system call takes the next one along.
     pub fn step(&mut self) -> Result<Stop> {
         self.resume("s")
     }
 
     /// Delivers `signal` and runs its handler's first instruction.
     pub fn step_into_handler(&mut self, signal: u8) -> Result<Stop> {
-        self.resume(&format!("S{signal:02x}"))
+        self.resume(&format!("vCont;S{signal:02x}"))
     }
 
     /// Runs at full speed to `address`, or to the program's end.

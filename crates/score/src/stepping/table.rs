@@ -1,14 +1,12 @@
 //! The stepping score of many runs, as a table.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 
 use super::programs::Run;
 use crate::Tally;
-
-const SHOWN_FAILURES: usize = 25;
+use crate::tally::print_commonest;
 
 pub fn print(runs: &[Run], max_steps: u64, shows_failures: bool) -> Result<()> {
     let mut totals = BTreeMap::<_, (Tally, Tally)>::new();
@@ -18,10 +16,8 @@ pub fn print(runs: &[Run], max_steps: u64, shows_failures: bool) -> Result<()> {
         let score =
             super::score(run.launch()?, max_steps).with_context(|| format!("{isa} {name}"))?;
         println!("{set:8} {isa:7} {name:14} |{}  |{}", score.stacks, score.frames);
-        let mut failures: Vec<_> = score.failures.iter().filter(|_| shows_failures).collect();
-        failures.sort_by_key(|&(text, count)| (Reverse(count), text));
-        for (text, count) in failures.iter().take(SHOWN_FAILURES) {
-            println!("  {count:6} {text}");
+        if shows_failures {
+            print_commonest(&score.failures);
         }
         let total = totals.entry((set, isa)).or_default();
         total.0 += score.stacks;

@@ -6,8 +6,10 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result};
+use pocketprof_elf::Arch;
 use pocketprof_unwind::Abi;
 
+use super::extent::Extent;
 use super::shadow::{Entered, Shadow};
 use super::stub::{Cpu, Stop, Stub};
 
@@ -15,6 +17,10 @@ use super::stub::{Cpu, Stop, Stub};
 const CALLS_PER_FUNCTION: u32 = 3;
 /// A function that has been nowhere new for this many steps of its own is left to finish.
 const DULL_STEPS: u32 = 600;
+
+/// The outermost functions, down to `main`, would finish only with the program.
+const LASTING_FRAMES: usize = 3;
+const ARM_HELPERS: u64 = 0xffff_0000;
 
 pub struct Tracer {
     pub stub: Stub,
@@ -60,20 +66,36 @@ impl Tracer {
         let is_running = match innermost {
             // Stepping `sigreturn` would run an instruction of the interrupted code unseen.
             Some(Entered::Interruption) => self.finish_frame()?,
-            Some(Entered::Call) if self.dull_steps > DULL_STEPS => self.finish_frame()?,
+            Some(Entered::Call) if self.is_dull() || self.is_in_helper() => self.finish_frame()?,
             _ => self.step()?,
         };
         Ok(is_running && self.shadow.callers.len() >= self.least_depth)
     }
 
+    fn is_dull(&self) -> bool {
+        self.dull_steps > DULL_STEPS && self.shadow.callers.len() > LASTING_FRAMES
+    }
+
+    /// QEMU emulates ARM's kernel helpers whole: there is no code to read or to step through.
+    pub fn is_in_helper(&self) -> bool {
+        self.stub.machine.arch == Arch::Arm && self.cpu.pc >= ARM_HELPERS
+    }
+
     fn step(&mut self) -> Result<bool> {
-        let code = self.stub.read(self.cpu.pc, 4);
-        let stop = self.stub.step()?;
-        if stop == Stop::Exit {
-            return Ok(false);
-        }
-        let before = std::mem::replace(&mut self.cpu, self.stub.cpu()?);
-        let is_call = self.shadow.follow(&before, &code, &self.cpu);
+        let extent = Extent::of(self.stub.machine, &self.cpu, &self.stub.read(self.cpu.pc, 4));
+        let before = self.cpu.clone();
+        let stop = loop {
+            let stop = self.stub.step()?;
+            if stop == Stop::Exit {
+                return Ok(false);
+            }
+            let previous = std::mem::replace(&mut self.cpu, self.stub.cpu()?);
+            // No interrupt ever names a delay slot, but QEMU's stub stops there.
+            if previous.pc != before.pc || Some(self.cpu.pc) != extent.delay_slot {
+                break stop;
+            }
+        };
+        let is_call = self.shadow.follow(extent.end, &self.cpu);
         if let Stop::Signal(signal) = stop {
             return self.enter_handler(signal);
         }
@@ -105,8 +127,10 @@ impl Tracer {
                 return Ok(false);
             }
             self.cpu = self.stub.cpu()?;
-            if self.shadow.sp(&self.cpu) >= caller.sp {
-                return Ok(true);
+            let sp = self.shadow.sp(&self.cpu);
+            if sp >= caller.sp {
+                // Higher up, a `longjmp` has left the frame, and the true stack is not known.
+                return Ok(sp == caller.sp);
             }
             // A deeper call of the same function returned here.
             if self.stub.step()? == Stop::Exit {

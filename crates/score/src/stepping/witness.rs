@@ -5,10 +5,10 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 
-use super::programs::{self, Launch};
 use super::shadow::Entered;
 use super::trace;
 use crate::corpus::Binary;
+use crate::qemu::{self, Launch};
 use crate::rules::{Observed, Witnessed};
 use crate::{Tally, Verdict};
 
@@ -23,7 +23,7 @@ pub struct Confirmed {
 pub fn confirm(binary: &Binary, max_steps: u64) -> Result<Confirmed> {
     let prepared = binary.prepare()?;
     let truths = Witnessed::read(&prepared)?.top_frame_truths()?;
-    let root = programs::root(binary.isa, "libstdc++6")?;
+    let root = qemu::root(binary.isa, "libstdc++6")?;
     let elf = prepared.elf.canonicalize()?;
     let mut verdicts = HashMap::new();
     for args in [["-c", "text"], ["-dc", "text.bz2"]] {
