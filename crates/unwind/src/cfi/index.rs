@@ -47,9 +47,15 @@ impl Index {
         let section = Section::eh_frame(Span { offset: layout.offset(address)?, address, size });
 
         let count = machine.endian.u32(&bytes, 8)?;
+        // lld sorts the table wrongly if code lies on both sides of it.
+        let start_of = |pair: u32| {
+            let at = span.offset.0.saturating_add(HEADER_BYTES + u64::from(pair) * PAIR_BYTES);
+            Some(machine.endian.u32(&code.file.read_vec(at, 4)?, 0)? as i32)
+        };
         let is_searchable = matches!(bytes[1] & 0xf, 0x3 | 0xb)
             && bytes[2..4] == COUNT_AND_TABLE_ENCODINGS
-            && HEADER_BYTES + u64::from(count) * PAIR_BYTES <= span.size.min(code.file.size());
+            && HEADER_BYTES + u64::from(count) * PAIR_BYTES <= span.size.min(code.file.size())
+            && start_of(0) <= start_of(count.saturating_sub(1));
         let index = match is_searchable {
             true => {
                 let pages = vec![Page::default(); count.div_ceil(PAGE_PAIRS) as usize];
