@@ -7,7 +7,7 @@ use pocketprof_profile::{
     Ending, Event, Location, LocationId, Losses, Module, ModuleId, Process, ProcessId, Profile,
     Sample, Setup, StackEnd, StackId, StackNode, Symbol, Thread, ThreadId,
 };
-use pocketprof_recording::Sink;
+use pocketprof_recording::{Sink, StackInterner};
 use rustc_hash::FxHashMap;
 
 const DAMAGED: &str = "[damaged]";
@@ -24,7 +24,8 @@ pub struct Builder {
     stacks: Vec<StackId>,
     equal_modules: FxHashMap<Module, ModuleId>,
     equal_locations: FxHashMap<Location, LocationId>,
-    equal_stacks: FxHashMap<StackNode, StackId>,
+    equal_stacks: StackInterner,
+    callees: Vec<LocationId>,
     event_count: usize,
 }
 
@@ -139,19 +140,20 @@ impl Sink for Builder {
             Some(index) => self.stacks.get(index).copied().unwrap_or(StackEnd::Damaged.root()),
             None => sample.stack,
         };
+        self.callees.clear();
         for callee in callees {
-            let location =
-                self.locations.get(callee.index()).copied().flatten().unwrap_or_else(|| {
-                    self.intern_location(&Location {
-                        module: ModuleId(u32::MAX),
-                        ..Location::default()
-                    })
-                });
-            let node = StackNode { caller: stack, location };
-            stack =
-                *self.equal_stacks.entry(node).or_insert_with(|| self.profile.stacks.push(node));
-            self.stacks.push(stack);
+            let location = self.locations.get(callee.index()).copied().flatten();
+            let lost = Location { module: ModuleId(u32::MAX), ..Location::default() };
+            let location = location.unwrap_or_else(|| self.intern_location(&lost));
+            self.callees.push(location);
         }
+        self.equal_stacks.intern(stack, &self.callees, |location, id| {
+            if id.index() == self.profile.stacks.id_limit() {
+                self.profile.stacks.push(StackNode { caller: stack, location });
+            }
+            self.stacks.push(id);
+            stack = id;
+        });
         self.event_count = self.event_count.max(usize::from(sample.event) + 1);
         let thread = self.thread_id(sample.thread);
         self.profile.samples.push(Sample { stack, thread, ..*sample });

@@ -8,6 +8,7 @@ extern crate alloc;
 
 mod chunk;
 mod definitions;
+mod interner;
 mod items;
 pub mod perf_map;
 mod reader;
@@ -17,6 +18,7 @@ pub mod wire;
 mod writer;
 
 pub use chunk::{SIGNATURE_BYTES, is_recording};
+pub use interner::StackInterner;
 pub use items::*;
 pub use reader::{Damage, ReadError, Reader};
 pub use sink::Sink;

@@ -65,10 +65,10 @@ pub(crate) struct SampleEncoder {
     first: NextIds,
     next: NextIds,
     prediction: Prediction,
-    pub locations: Vec<u8>,
+    locations: Vec<u8>,
     heads: Vec<u8>,
     times: Vec<u8>,
-    pub paths: Vec<u8>,
+    paths: Vec<u8>,
 }
 
 impl SampleEncoder {

@@ -10,8 +10,6 @@ use alloc::vec::Vec;
 
 /// LZ4 looks back this far, so larger chunks would only put more at risk.
 const FULL_CHUNK_BYTES: usize = 64 << 10;
-/// An epoch is renewed early once that adds less than one part in this many to the file.
-const CHEAP_EPOCH_RATIO: usize = 4;
 
 pub struct Writer {
     output: Vec<u8>,
@@ -19,9 +17,7 @@ pub struct Writer {
     samples: SampleEncoder,
     sequence: u64,
     epoch: u64,
-    /// In this epoch: all sealed bytes, and those that a new epoch would have to repeat.
-    epoch_bytes: usize,
-    epoch_table_bytes: usize,
+    epoch_bytes: u64,
 }
 
 impl Default for Writer {
@@ -35,7 +31,6 @@ impl Default for Writer {
             sequence: 0,
             epoch: 0,
             epoch_bytes: 0,
-            epoch_table_bytes: 0,
         }
     }
 }
@@ -47,16 +42,14 @@ impl Writer {
         if pending_bytes == 0 {
             return;
         }
-        self.epoch_bytes += pending_bytes;
-        self.epoch_table_bytes +=
-            self.definitions.len() + self.samples.locations.len() + self.samples.paths.len();
-
         let mut chunk = Vec::with_capacity(pending_bytes + 64);
         (self.sequence, self.epoch).put(&mut chunk);
         put_bytes(&self.definitions, &mut chunk);
         self.definitions.clear();
         self.samples.drain(&mut chunk);
+        let before = self.output.len();
         chunk::put_frame(&chunk, &mut self.output);
+        self.epoch_bytes += (self.output.len() - before) as u64;
         self.sequence += 1;
     }
 
@@ -65,9 +58,9 @@ impl Writer {
         &mut self.output
     }
 
-    /// Damage to a chunk can cost names until the epoch ends, so short epochs are worth a little.
-    pub fn new_epoch_is_cheap(&self) -> bool {
-        self.epoch_bytes > CHEAP_EPOCH_RATIO * self.epoch_table_bytes
+    /// What has been sealed in this epoch.
+    pub fn epoch_bytes(&self) -> u64 {
+        self.epoch_bytes
     }
 
     /// Seals the last chunk and returns the bytes not yet removed.
@@ -101,7 +94,7 @@ impl Sink for Writer {
         self.seal();
         self.samples = SampleEncoder::default();
         self.epoch += 1;
-        (self.epoch_bytes, self.epoch_table_bytes) = (0, 0);
+        self.epoch_bytes = 0;
     }
 
     fn module(&mut self, id: ModuleId, module: &Module) {

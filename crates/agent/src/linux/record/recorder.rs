@@ -9,8 +9,8 @@ use pocketprof_capture::perf::Record;
 use pocketprof_capture::{Capture, Walked};
 use pocketprof_recording::{Ending, Losses, Setup, Sink, StackEnd, Writer};
 
-/// Damage to a chunk can cost names until its epoch ends.
 const MAX_EPOCH_NS: u64 = 10_000_000_000;
+const CHEAP_BYTES_PER_SAMPLE: u64 = 12;
 const MAX_COPY_BYTES: u64 = 64 << 10;
 const HOLES_PER_CHUNK: u32 = 16;
 
@@ -116,10 +116,7 @@ impl Recorder {
         self.hole_budget = HOLES_PER_CHUNK;
         self.write_names_and_losses(false);
         self.writer.seal();
-        let is_old = sys::now_ns() - self.epoch_start_ns >= MAX_EPOCH_NS;
-        if self.counts.samples > self.epoch_start_samples
-            && (is_old || self.writer.new_epoch_is_cheap())
-        {
+        if self.epoch_is_due() {
             self.new_epoch();
         }
         self.write_sealed()
@@ -163,6 +160,16 @@ impl Recorder {
             self.written_losses = self.sampler.losses;
             self.writer.losses(&self.written_losses);
         }
+    }
+
+    /// Damage to a chunk can cost names until its epoch ends. So no epoch is long; and while that
+    /// is cheap, none is longer than all before it, which protects short recordings too.
+    fn epoch_is_due(&self) -> bool {
+        let samples = self.counts.samples - self.epoch_start_samples;
+        let age_ns = sys::now_ns() - self.epoch_start_ns;
+        let earlier_ns = self.epoch_start_ns.saturating_sub(self.setup.start_ns);
+        let is_cheap = self.writer.epoch_bytes() <= samples * CHEAP_BYTES_PER_SAMPLE;
+        samples > 0 && (age_ns >= MAX_EPOCH_NS || is_cheap && age_ns + age_ns / 8 >= earlier_ns)
     }
 
     fn new_epoch(&mut self) {
