@@ -34,7 +34,9 @@ pub const FOR_TESTS: &[&str] = &[
     "elfutils",
     "gdb-multiarch",
     "llvm",
+    "linux-perf",
     "qemu-user",
+    "sqlite3",
     // Cross builds and boards.
     "adb",
     "debian-archive-keyring",

@@ -24,6 +24,8 @@ Options:
   -d, --duration TIME  stop sampling after this long: 30, 1.5, 200ms, 5m, 2h
       --delay TIME     start sampling after this long
       --sampler NAME   auto or perf [default: auto]
+      --keep-stacks    also store raw stack memory, for the host to unwind again;
+                       it is large, and can hold the program's secrets
   -q, --quiet          print errors only
   -h, --help           print this help
 ";
@@ -49,6 +51,7 @@ pub struct RecordOptions {
     pub duration: Option<Duration>,
     pub delay: Duration,
     pub wait: bool,
+    pub keep_stacks: bool,
     pub quiet: bool,
 }
 
@@ -66,6 +69,7 @@ impl RecordOptions {
             duration: None,
             delay: Duration::ZERO,
             wait: false,
+            keep_stacks: false,
             quiet: false,
         };
         let (mut command, mut running) = (Vec::new(), Vec::new());
@@ -83,6 +87,7 @@ impl RecordOptions {
                 }
                 Long("delay") => options.delay = time(&text(&mut parser)?)?,
                 Short('p') | Long("pid") => running.extend(selectors(parser.value()?)),
+                Long("keep-stacks") => options.keep_stacks = true,
                 Long("wait") => options.wait = true,
                 Long("sampler") => sampler(&text(&mut parser)?)?,
                 Short('q') | Long("quiet") => options.quiet = true,

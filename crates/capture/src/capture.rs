@@ -1,6 +1,7 @@
 //! Takes the kernel's records in the order of their time, and tells a sink of samples.
 
 use crate::System;
+use crate::convert::stack_end;
 use crate::locations::{Locations, Walker};
 use crate::modules::Modules;
 use crate::perf::{self, KERNEL_PID, Mmap, Record, UserStack};
@@ -10,9 +11,10 @@ use crate::tasks::Tasks;
 use alloc::vec::Vec;
 use pocketprof_elf::{Identity, Machine, RuntimeAddr};
 use pocketprof_recording::{
-    LocationId, Module, ModuleId, ModuleKind, ProcessId, Sample, Sink, StackEnd,
+    LocationId, Mapped, Module, ModuleId, ModuleKind, ProcessId, Sample, Sink, StackCopy, StackEnd,
+    ThreadId,
 };
-use pocketprof_unwind::{Abi, Frames, Pc, Stack, WalkEnd, walk};
+use pocketprof_unwind::{Abi, Frames, Pc, Stack, walk};
 
 /// Call chain entries from here up say whose addresses follow.
 const FIRST_CONTEXT_MARKER: u64 = -4095i64 as u64;
@@ -25,12 +27,16 @@ pub struct Walked {
     pub end: StackEnd,
     /// How much of the copy the walk used.
     pub used_bytes: u64,
+    /// It had to work out a rule, which can be slow.
+    pub met_new_code: bool,
     /// The first address that the kernel did not copy.
     pub copy_end: RuntimeAddr,
 }
 
 pub struct Capture<Y> {
     pub system: Y,
+    /// Also tell the sink each sample's registers and stack, which can hold secrets.
+    pub keeps_stacks: bool,
     machine: Machine,
     kernel: Space,
     modules: Modules,
@@ -51,7 +57,17 @@ impl<Y: System> Capture<Y> {
         let mut kernel = Space::default();
         kernel.insert(Mapping { start: 0, end: u64::MAX, bias: 0, module, file });
         let (tasks, locations, stacks, frames) = Default::default();
-        Capture { system, machine, kernel, modules, tasks, locations, stacks, frames }
+        Capture {
+            system,
+            keeps_stacks: false,
+            machine,
+            kernel,
+            modules,
+            tasks,
+            locations,
+            stacks,
+            frames,
+        }
     }
 
     /// `event` is the index of the event that a sample belongs to.
@@ -109,6 +125,7 @@ impl<Y: System> Capture<Y> {
             return self.kernel.insert(self.modules.map(mmap, ProcessId(0), &mut self.system));
         }
         let process = self.tasks.process(mmap.pid);
+        process.is_space_told = false;
         process.complete_name(mmap.plain_path(), sink);
         process.space.insert(self.modules.map(mmap, process.id, &mut self.system));
         if self.modules.is_crowded() {
@@ -137,12 +154,25 @@ impl<Y: System> Capture<Y> {
             kernel: &self.kernel,
             mapping: None,
             last_sp: 0,
+            met_new_code: false,
         };
         push_call_chain(&mut walker, sample);
         let end = if sample.has_stack_copies { StackEnd::KernelOnly } else { StackEnd::Unstated };
-        let mut walked = Walked { pid: sample.pid, end, used_bytes: 0, copy_end: RuntimeAddr(0) };
+        let mut walked = Walked {
+            pid: sample.pid,
+            end,
+            used_bytes: 0,
+            met_new_code: false,
+            copy_end: RuntimeAddr(0),
+        };
         if let Some(user) = &sample.user {
             push_user_stack(&mut walker, user, process.is_loading, &mut walked);
+        }
+
+        if let Some(user) =
+            sample.user.as_ref().filter(|_| self.keeps_stacks && walked.end != StackEnd::KernelOnly)
+        {
+            self.keep_stack(sample, user, thread, sink);
         }
 
         self.frames.reverse();
@@ -151,6 +181,40 @@ impl<Y: System> Capture<Y> {
         let (time_ns, value) = (sample.time_ns, sample.period);
         sink.sample(&Sample { stack, thread, time_ns, cpu, event, value }, callees);
         walked
+    }
+
+    #[cold]
+    fn keep_stack(
+        &mut self,
+        sample: &perf::Sample,
+        user: &UserStack,
+        thread: ThreadId,
+        sink: &mut dyn Sink,
+    ) {
+        let (machine, all) = perf::user_registers(self.machine, user);
+        let process = self.tasks.process(sample.pid);
+        if !core::mem::replace(&mut process.is_space_told, true) {
+            // A better walk may reach modules that ours did not.
+            let shared = self.kernel.mappings().iter().filter(|mapping| mapping.file.is_some());
+            let mut mapped = Vec::new();
+            for mapping @ &Mapping { start, end, bias, module, .. } in
+                process.space.mappings().iter().chain(shared)
+            {
+                self.modules.define(mapping, (sample.pid, machine), &mut self.system, sink);
+                mapped.push(Mapped { start, end, bias, module });
+            }
+            sink.mappings(process.id, &mapped);
+        }
+        let copy = StackCopy {
+            thread,
+            time_ns: sample.time_ns,
+            machine,
+            pc: all.pc,
+            registers: (0..32).filter_map(|number| Some((number, all.get(number)?))).collect(),
+            bytes: user.bytes.into(),
+            filled_its_room: user.filled_its_room,
+        };
+        sink.stack_copy(process.id, &copy);
     }
 }
 
@@ -182,8 +246,7 @@ fn push_call_chain(walker: &mut Walker, sample: &perf::Sample) {
 
 #[inline]
 fn push_user_stack(walker: &mut Walker, user: &UserStack, is_loading: bool, walked: &mut Walked) {
-    let (machine, registers) =
-        perf::user_registers(walker.machine, user.is_64_bit, user.register_mask, user.registers);
+    let (machine, registers) = perf::user_registers(walker.machine, user);
     walker.machine = machine;
     let pc = Pc { address: RuntimeAddr(registers.pc), is_return: false };
     let is_mapped = walker.user_mapping(registers.pc).is_some();
@@ -197,14 +260,9 @@ fn push_user_stack(walker: &mut Walker, user: &UserStack, is_loading: bool, walk
         return;
     }
     let sp = Abi::of(machine.arch).and_then(|abi| registers.get(abi.sp)).unwrap_or(0);
-    walked.end = match walk(machine, registers, Stack { start: sp, bytes: user.bytes }, walker) {
-        WalkEnd::Root => StackEnd::Whole,
-        WalkEnd::CopyExhausted(_) if user.filled_its_room => StackEnd::TooDeep,
-        WalkEnd::CopyExhausted(_) => StackEnd::NotCopied,
-        WalkEnd::NoRule => StackEnd::NoRule,
-        WalkEnd::BadCaller => StackEnd::BadCaller,
-        WalkEnd::OtherStack => StackEnd::OtherStack,
-    };
+    let end = walk(machine, registers, Stack { start: sp, bytes: user.bytes }, walker);
+    walked.end = stack_end(end, user.filled_its_room);
+    walked.met_new_code = walker.met_new_code;
     walked.used_bytes = walker.last_sp.wrapping_sub(sp);
     walked.copy_end = RuntimeAddr(sp.wrapping_add(user.bytes.len() as u64));
 }

@@ -9,6 +9,7 @@ extern crate alloc;
 
 mod blocks;
 mod capture;
+pub mod convert;
 mod locations;
 mod modules;
 pub mod perf;

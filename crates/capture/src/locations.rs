@@ -3,15 +3,15 @@
 //! Keys are offsets in modules, so rules serve every process that maps the file, and no change of
 //! mappings can make one stale.
 
-use crate::System;
 use crate::modules::{self, Modules};
 use crate::space::{Mapping, Space};
+use crate::{System, convert};
 use alloc::vec::Vec;
 use core::hash::BuildHasher;
 use hashbrown::HashTable;
 use pocketprof_elf::{FileOffset, Machine, RuntimeAddr};
-use pocketprof_recording::{Location, LocationId, ModuleId, ModuleKind, Sink};
-use pocketprof_unwind::{Call, Frames, Pc, Rule};
+use pocketprof_recording::{LocationId, ModuleId, ModuleKind, Sink};
+use pocketprof_unwind::{Call, FrameInfo, Frames, Pc, Rule};
 use rustc_hash::FxBuildHasher;
 
 /// Just under what a table of 32 Ki slots holds.
@@ -80,6 +80,7 @@ pub(crate) struct Walker<'a> {
     /// The mapping of the last frame, which is mostly that of the next.
     pub mapping: Option<&'a Mapping>,
     pub last_sp: u64,
+    pub met_new_code: bool,
 }
 
 impl<'a> Walker<'a> {
@@ -132,6 +133,7 @@ impl<'a> Walker<'a> {
         let entry = match self.locations.entries.find_mut(hash(offset, module_and_kind), is_it) {
             Some(entry) => entry,
             None => {
+                self.met_new_code = true;
                 let info = self.modules.frame_at(mapping, FileOffset(offset), is_return);
                 let distance =
                     info.function_start.and_then(|start| plain_offset.checked_sub(start.0));
@@ -152,15 +154,10 @@ impl<'a> Walker<'a> {
         entry.id = id;
 
         let has_start = entry.function_distance != NONE;
-        let location = Location {
-            module,
-            offset: FileOffset(plain_offset),
-            // No call precedes the code that a signal handler returns to.
-            is_return: is_return && !matches!(entry.rule, Rule::Signal(_)),
-            function_start: has_start
-                .then(|| FileOffset(plain_offset - u64::from(entry.function_distance))),
-            caller_is_guess: entry.rule.is_guess(),
-        };
+        let function_start =
+            has_start.then(|| FileOffset(plain_offset - u64::from(entry.function_distance)));
+        let info = FrameInfo { rule: entry.rule, function_start };
+        let location = convert::location(module, FileOffset(plain_offset), is_return, info);
         self.sink.location(&location);
         if let ModuleKind::Kernel | ModuleKind::KernelModule | ModuleKind::Anonymous =
             self.modules.kind(module)

@@ -3,12 +3,12 @@
 use crate::blocks::{Blocks, CachedFile};
 use crate::perf::{KERNEL_PID, Mmap};
 use crate::space::Mapping;
-use crate::{HashMap, MappedFile, System};
+use crate::{HashMap, MappedFile, System, convert};
 use alloc::rc::{Rc, Weak};
-use alloc::{vec, vec::Vec};
-use pocketprof_elf::{ElfAddr, FileOffset, Headers, Identity, Layout, Machine, Segment, Source};
+use alloc::vec::Vec;
+use pocketprof_elf::{FileOffset, Headers, Identity, Machine, Source};
 use pocketprof_recording::{Module, ModuleId, ModuleKind, ProcessId, Sink};
-use pocketprof_unwind::{Call, FrameInfo, Image, Rule, Scratch};
+use pocketprof_unwind::{Call, FrameInfo, Image, Scratch};
 
 /// The code that kernels map into processes is a few pages long.
 const MAX_VIRTUAL_BYTES: u64 = 1 << 20;
@@ -137,10 +137,7 @@ impl Modules {
                     CachedFile { blocks: &self.blocks, module: mapping.module, file: &**file };
                 image.frame_at(&file, offset, is_return, &mut self.scratch)
             }
-            _ if entry.module.kind == ModuleKind::Anonymous => {
-                FrameInfo { rule: Rule::UncheckedFramePointer, function_start: None }
-            }
-            _ => FrameInfo::UNKNOWN,
+            _ => convert::frame_with_no_file(entry.module.kind),
         }
     }
 
@@ -179,21 +176,14 @@ impl Modules {
 }
 
 fn parse(module: &mut Module, file: &dyn Source, machine: Machine) -> Option<Headers> {
-    let mut headers = Headers::parse(file);
     if module.kind == ModuleKind::Virtual {
         module.image = file.read_vec(0, file.size().min(MAX_VIRTUAL_BYTES))?;
-        headers = headers.or_else(|| Some(bare_code(machine, file.size())));
     }
-    let headers = headers?;
+    let headers = convert::headers(module.kind, file, machine)?;
     module.identity = Identity::of(file, &headers);
     module.machine = Some(headers.machine);
     module.layout = headers.layout.clone();
     Some(headers)
-}
-
-fn bare_code(machine: Machine, size: u64) -> Headers {
-    let code = Segment { offset: FileOffset(0), address: ElfAddr(0), size, executable: true };
-    Headers { layout: Layout(vec![code]), ..Headers::empty(machine) }
 }
 
 fn kind_of(mmap: &Mmap) -> ModuleKind {

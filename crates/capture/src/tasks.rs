@@ -31,6 +31,8 @@ pub(crate) struct LiveProcess {
     pub space: Space,
     /// It has called `exec`, and the kernel may still be loading the new program.
     pub is_loading: bool,
+    /// For stack copies: the recording knows `space` as it is now.
+    pub is_space_told: bool,
     info: Process,
     tids: Vec<u32>,
     told: Told,
@@ -70,6 +72,7 @@ impl Tasks {
                 id: ProcessId(self.next_process - 1),
                 space: Space::default(),
                 is_loading: false,
+                is_space_told: false,
                 info: Process { pid, name: "[unknown]".into(), ..Process::default() },
                 tids: Vec::new(),
                 told: Told::Never,
@@ -190,7 +193,10 @@ impl Tasks {
     }
 
     pub fn new_epoch(&mut self) {
-        self.processes.values_mut().for_each(|process| process.told.outdate());
+        for process in self.processes.values_mut() {
+            process.told.outdate();
+            process.is_space_told = false;
+        }
         self.threads.values_mut().for_each(|thread| thread.told.outdate());
     }
 }

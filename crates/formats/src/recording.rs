@@ -1,13 +1,13 @@
 //! Our own recordings.
 
-use crate::{Builder, Error};
+use crate::{Builder, Error, Host};
 use pocketprof_profile::Profile;
 use pocketprof_recording::{Damage, Reader};
 use std::io::{ErrorKind, Read};
 
-pub fn read(input: &mut dyn Read) -> Result<Profile, Error> {
+pub fn read(input: &mut dyn Read, host: &mut dyn Host) -> Result<Profile, Error> {
     let mut reader = Reader::default();
-    let mut builder = Builder::default();
+    let mut builder = Builder::with_host(host);
     let mut buffer = vec![0; 64 << 10];
     let read_error = loop {
         match input.read(&mut buffer) {

@@ -1,18 +1,18 @@
 //! From file names to a named, filtered profile: the first half of every reading command.
 
 use crate::filter_args::FilterArgs;
+use crate::host_files::HostFiles;
 use crate::output::{failure, warn};
 use crate::symbol_args::SymbolArgs;
 use anyhow::Result;
 use clap::Args;
+pub use pocketprof_agent::options::DEFAULT_FILE;
 use pocketprof_profile::{Filter, Names, Profile, Selection};
 use pocketprof_symbols::{SymbolOptions, symbolize};
 use pocketprof_views::{explain_filter_error, text};
 use std::fs::File;
 use std::io::{self, ErrorKind, IsTerminal};
 use std::path::{Path, PathBuf};
-
-const DEFAULT_FILE: &str = "pocketprof.data";
 
 #[derive(Args)]
 pub struct InputArgs {
@@ -44,10 +44,10 @@ pub struct Input {
 
 impl InputArgs {
     pub fn load(self, detail: Detail) -> Result<Input> {
-        let options = self.symbols.options().map_err(failure)?;
+        let mut host = HostFiles::new(self.symbols.options().map_err(failure)?);
         let mut merged: Option<Profile> = None;
         for path in &self.files {
-            let profile = read(path)?;
+            let profile = read(path, &mut host)?;
             match &mut merged {
                 Some(merged) => merged.merge(profile),
                 None => merged = Some(profile),
@@ -64,7 +64,8 @@ impl InputArgs {
         let filters_functions =
             !filter.functions.is_empty() || !filter.ignored_functions.is_empty();
         let inlines = !self.no_inline && (detail >= Detail::Functions || filters_functions);
-        let options = SymbolOptions { inlines, lines: detail == Detail::Lines, ..options };
+        let options =
+            SymbolOptions { inlines, lines: detail == Detail::Lines, ..host.options.clone() };
         Ok(Input { names: symbolize(&profile, &options), profile, filter })
     }
 }
@@ -87,17 +88,20 @@ pub fn is_standard_stream(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-fn read(path: &Path) -> Result<Profile> {
+pub fn read(path: &Path, host: &mut HostFiles) -> Result<Profile> {
     let (name, result) = if is_standard_stream(path) {
         if io::stdin().is_terminal() {
             return Err(failure(
                 "standard input is a terminal; pipe a profile in, or name its file",
             ));
         }
-        ("standard input".into(), pocketprof_formats::read(io::stdin().lock()))
+        ("standard input".into(), pocketprof_formats::read_with(io::stdin().lock(), host))
     } else {
         let file = File::open(path).map_err(Into::into);
-        (path.display().to_string(), file.and_then(pocketprof_formats::read))
+        (
+            path.display().to_string(),
+            file.and_then(|file| pocketprof_formats::read_with(file, host)),
+        )
     };
     let mut profile =
         result.map_err(|error| failure(format!("{name}: {}", explain(path, &error))))?;

@@ -1,7 +1,9 @@
 //! The command line.
 
+mod archive;
 mod export;
 mod filter_args;
+mod host_files;
 mod info;
 mod input;
 mod output;
@@ -30,6 +32,8 @@ enum Command {
     Info(info::InfoArgs),
     /// Write a profile as a flame graph, or for other tools
     Export(export::ExportArgs),
+    /// Bundle a profile with its symbols, for somebody who has neither
+    Archive(archive::ArchiveArgs),
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
@@ -37,6 +41,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Record(args) => return Ok(record::run(args)),
         Command::Report(args) => report::run(args)?,
         Command::Info(args) => info::run(args)?,
+        Command::Archive(args) => archive::run(args)?,
         Command::Export(args) => export::run(args)?,
     }
     Ok(ExitCode::SUCCESS)

@@ -15,9 +15,6 @@ pub(crate) const FRAME_HEADER_BYTES: usize = 20;
 /// Larger chunks are refused. The writer seals at a small fraction of this.
 const MAX_CHUNK_BYTES: usize = 16 << 20;
 
-/// How many of a file's first bytes [`is_recording`] needs.
-pub const SIGNATURE_BYTES: usize = FILE_HEADER_BYTES + FRAME_HEADER_BYTES;
-
 /// Also true if the file header is damaged but the frame after it is sound.
 pub fn is_recording(start: &[u8]) -> bool {
     start.starts_with(&MAGIC[..7]) || starts_with_sound_frame(start)

@@ -4,8 +4,8 @@
 
 use crate::wire::{Wire, put_bytes, take_bytes, wire_as, wire_fields};
 use crate::{
-    Ending, Event, Life, Losses, Module, ModuleId, ModuleKind, Process, ProcessId, Setup, Sink,
-    Symbol, Thread, ThreadId,
+    Ending, Event, Life, Losses, Mapped, Module, ModuleId, ModuleKind, Process, ProcessId, Setup,
+    Sink, StackCopy, Symbol, Thread, ThreadId,
 };
 use alloc::vec::Vec;
 use pocketprof_elf::{
@@ -19,6 +19,8 @@ pub(crate) const PROCESS: u8 = 4;
 pub(crate) const THREAD: u8 = 5;
 pub(crate) const LOSSES: u8 = 6;
 pub(crate) const ENDING: u8 = 7;
+pub(crate) const MAPPINGS: u8 = 8;
+pub(crate) const STACK_COPY: u8 = 9;
 
 /// `id` is zero for the kinds that have none.
 pub(crate) fn put(tag: u8, id: u32, value: &impl Wire, out: &mut Vec<u8>) {
@@ -43,6 +45,8 @@ pub(crate) fn read_all(mut input: &[u8], sink: &mut impl Sink) -> Option<bool> {
             THREAD => sink.thread(ThreadId(id), &Wire::take(body)?),
             LOSSES => sink.losses(&Wire::take(body)?),
             ENDING => sink.ending(&Wire::take(body)?),
+            MAPPINGS => sink.mappings(ProcessId(id), &Vec::take(body)?),
+            STACK_COPY => sink.stack_copy(ProcessId(id), &Wire::take(body)?),
             _ => {}
         }
         ended |= tag == ENDING;
@@ -75,10 +79,14 @@ wire_fields!(CodeHash { start, size, crc });
 wire_fields!(Symbol { start, size, name });
 wire_fields!(Process { pid, parent_pid, name, life });
 wire_fields!(Thread { process, tid, name, life });
+wire_fields!(Mapped { start, end, bias, module });
+wire_fields!(StackCopy { thread, time_ns, machine, pc, registers, bytes, filled_its_room });
 wire_fields!(Life { start_ns, end_ns });
 
 wire_as!(FileOffset as u64, |offset| offset.0, |n| Some(FileOffset(n)));
 wire_as!(ElfAddr as u64, |address| address.0, |n| Some(ElfAddr(n)));
+wire_as!(ModuleId as u32, |id| id.0, |n| Some(ModuleId(n)));
+wire_as!(ThreadId as u32, |id| id.0, |n| Some(ThreadId(n)));
 wire_as!(ProcessId as u32, |id| id.0, |n| Some(ProcessId(n)));
 wire_as!(Layout as Vec<Segment>, |layout| layout.0.clone(), |segments| Some(Layout(segments)));
 wire_as!(Arch as u16, |arch| arch.to_elf(), |n| Some(Arch::from_elf(n)));

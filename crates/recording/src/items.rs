@@ -238,6 +238,31 @@ pub struct Sample {
     pub value: u64,
 }
 
+/// Where a process had a module when a [`StackCopy`] was taken.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Mapped {
+    pub start: u64,
+    pub end: u64,
+    /// Added to an address to give its offset in the module.
+    pub bias: u64,
+    pub module: ModuleId,
+}
+
+/// The raw user side of the sample with this thread and time, kept only if the user asks.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StackCopy {
+    pub thread: ThreadId,
+    pub time_ns: u64,
+    pub machine: Machine,
+    pub pc: u64,
+    /// DWARF numbers and values.
+    pub registers: Vec<(u8, u64)>,
+    /// From the stack pointer upward.
+    pub bytes: Vec<u8>,
+    /// The copy ended because its room did, and not at a page that could not be read.
+    pub filled_its_room: bool,
+}
+
 impl Sample {
     pub const UNKNOWN_CPU: u16 = u16::MAX;
 }

@@ -17,7 +17,7 @@ mod sink;
 pub mod wire;
 mod writer;
 
-pub use chunk::{SIGNATURE_BYTES, is_recording};
+pub use chunk::is_recording;
 pub use interner::StackInterner;
 pub use items::*;
 pub use reader::{Damage, ReadError, Reader};

@@ -3,7 +3,7 @@
 use crate::chunk::{self, FILE_HEADER_BYTES, FRAME_HEADER_BYTES, Frame, MAGIC, MARKER, VERSION};
 use crate::samples::{self, NextIds};
 use crate::wire::{Wire, take_bytes};
-use crate::{SIGNATURE_BYTES, Sink, definitions};
+use crate::{Sink, definitions};
 use alloc::vec::Vec;
 use pocketprof_elf::Endian;
 
@@ -50,7 +50,7 @@ impl Reader {
         self.unread.extend_from_slice(bytes);
         let mut at = 0;
         if !self.is_past_header {
-            if self.unread.len() < SIGNATURE_BYTES {
+            if self.unread.len() < FILE_HEADER_BYTES + FRAME_HEADER_BYTES {
                 return Ok(());
             }
             self.check_file_header()?;

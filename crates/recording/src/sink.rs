@@ -1,8 +1,8 @@
 //! The order and meaning of what a recording says.
 
 use crate::{
-    Ending, Location, LocationId, Losses, Module, ModuleId, Process, ProcessId, Sample, Setup,
-    StackId, Symbol, Thread, ThreadId,
+    Ending, Location, LocationId, Losses, Mapped, Module, ModuleId, Process, ProcessId, Sample,
+    Setup, StackCopy, StackId, Symbol, Thread, ThreadId,
 };
 
 /// Takes a recording piece by piece. Everything is defined before it is used.
@@ -31,6 +31,12 @@ pub trait Sink {
     /// The sample's stack is `sample.stack` followed by `callees`, outermost first. Each of those
     /// defines a stack.
     fn sample(&mut self, sample: &Sample, callees: &[LocationId]);
+
+    /// The mappings, sorted, that hold for the process's stack copies from here on in this epoch.
+    fn mappings(&mut self, _process: ProcessId, _mappings: &[Mapped]) {}
+
+    /// It comes before its sample, but other copies may come between.
+    fn stack_copy(&mut self, _process: ProcessId, _copy: &StackCopy) {}
 
     /// Totals since the start.
     fn losses(&mut self, losses: &Losses);

@@ -3,8 +3,8 @@
 use crate::samples::SampleEncoder;
 use crate::wire::{Wire, put_bytes};
 use crate::{
-    Ending, Location, LocationId, Losses, Module, ModuleId, Process, ProcessId, Sample, Setup,
-    Sink, Symbol, Thread, ThreadId, chunk, definitions,
+    Ending, Location, LocationId, Losses, Mapped, Module, ModuleId, Process, ProcessId, Sample,
+    Setup, Sink, StackCopy, Symbol, Thread, ThreadId, chunk, definitions,
 };
 use alloc::vec::Vec;
 
@@ -120,6 +120,14 @@ impl Sink for Writer {
     fn sample(&mut self, sample: &Sample, callees: &[LocationId]) {
         self.samples.sample(sample, callees);
         self.seal_if_full();
+    }
+
+    fn mappings(&mut self, process: ProcessId, mappings: &[Mapped]) {
+        self.define(definitions::MAPPINGS, process.0, &mappings.to_vec());
+    }
+
+    fn stack_copy(&mut self, process: ProcessId, copy: &StackCopy) {
+        self.define(definitions::STACK_COPY, process.0, copy);
     }
 
     fn losses(&mut self, losses: &Losses) {

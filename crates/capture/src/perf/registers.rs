@@ -1,5 +1,6 @@
 //! From the kernel's register numbers (`asm/perf_regs.h`) to DWARF's.
 
+use super::UserStack;
 use pocketprof_elf::{Arch, Machine};
 use pocketprof_unwind::Registers;
 
@@ -35,12 +36,8 @@ fn dwarf_number(kernel: Arch, program: Arch, index: u32) -> u8 {
 }
 
 /// The program's machine, which differs from the kernel's for 32-bit programs, and its registers.
-pub(crate) fn user_registers(
-    kernel: Machine,
-    is_64_bit: bool,
-    mut mask: u64,
-    values: &[u8],
-) -> (Machine, Registers) {
+pub(crate) fn user_registers(kernel: Machine, user: &UserStack) -> (Machine, Registers) {
+    let (is_64_bit, mut mask) = (user.is_64_bit, user.register_mask);
     let arch = match (kernel.arch, is_64_bit) {
         (Arch::X86_64, false) => Arch::X86,
         (Arch::Aarch64, false) => Arch::Arm,
@@ -48,7 +45,7 @@ pub(crate) fn user_registers(
     };
     let machine = Machine { arch, is_64_bit, ..kernel };
     let mut registers = Registers::default();
-    for value in values.chunks_exact(8) {
+    for value in user.registers.chunks_exact(8) {
         // MIPS extends the sign of 32-bit values.
         let value = kernel.endian.u64(value, 0).unwrap_or(0) & machine.word_mask();
         match dwarf_number(kernel.arch, arch, mask.trailing_zeros()) {

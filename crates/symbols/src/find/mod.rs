@@ -13,9 +13,10 @@ pub use cache::{CacheError, FileCache};
 pub use tree::{file_name, host_path};
 
 use crate::SymbolOptions;
+use crate::compressed::debug_section;
 use crate::elf_file::{ElfFile, c_string};
 use debuginfod::Server;
-use pocketprof_elf::Identity;
+use pocketprof_elf::{Identity, Source};
 use pocketprof_profile::{Module, ModuleKind, Profile, Setup};
 use search::{Goal, Search};
 use std::io;
@@ -76,7 +77,7 @@ pub struct FileFinder<'a> {
 ///
 /// Those with no identity are left out, since no copy of them could be checked.
 pub fn missing_modules(modules: &[Module], options: &SymbolOptions) -> Vec<usize> {
-    let finder = FileFinder::without_profile(options, false);
+    let finder = FileFinder::early(options);
     let is_missing = |module: &Module| {
         module.kind == ModuleKind::File
             && module.identity != Identity::Unknown
@@ -92,7 +93,7 @@ pub fn missing_debug_paths(module: &Module, options: &SymbolOptions) -> Vec<Vec<
     if module.kind != ModuleKind::File || module.identity == Identity::Unknown {
         return Vec::new();
     }
-    let finder = FileFinder::without_profile(options, false);
+    let finder = FileFinder::early(options);
     let files = Search::new(&finder, module, Goal::Symtab).run();
     if files.symtab.is_some() {
         return Vec::new();
@@ -114,6 +115,11 @@ impl<'a> FileFinder<'a> {
         };
         finder.named_in_vain = !finder.named.iter().flat_map(|named| &named.file).any(fits);
         finder
+    }
+
+    /// For use before a whole profile has been read.
+    pub fn early(options: &'a SymbolOptions) -> FileFinder<'a> {
+        FileFinder::without_profile(options, false)
     }
 
     fn without_profile(options: &'a SymbolOptions, is_from_this_host: bool) -> FileFinder<'a> {
@@ -145,6 +151,26 @@ impl<'a> FileFinder<'a> {
             debug: path(files.dwarf.as_ref().or(files.symtab.as_ref())),
             supplement: path(supplement.as_ref()),
         }
+    }
+
+    /// The module's machine code and, if the host has one, its `.debug_frame`.
+    pub fn unwind_files(&self, module: &Module) -> Option<(impl Source + use<>, Option<Vec<u8>>)> {
+        struct Code(Arc<ElfFile>);
+        impl AsRef<[u8]> for Code {
+            fn as_ref(&self) -> &[u8] {
+                self.0.bytes()
+            }
+        }
+        let files = Search::new(self, module, Goal::Dwarf).run();
+        let section = |file: &&Arc<ElfFile>| {
+            let section = debug_section(file, ".debug_frame").ok()?;
+            // Prelinking moves a file's addresses, but not those in its debug file.
+            (!section.is_empty() && file.shift_from(&module.layout) == 0)
+                .then(|| section.into_owned())
+        };
+        let debug_frame = files.all().iter().find_map(section);
+        let code = files.code.filter(|code| code.headers.layout == module.layout)?;
+        Some((Code(code), debug_frame))
     }
 
     pub(crate) fn files(&self, module: &Module) -> Files {

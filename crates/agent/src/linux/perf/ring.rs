@@ -3,6 +3,7 @@
 use super::event::Event;
 use crate::linux::sys;
 use pocketprof_capture::perf::{Format, HEADER_BYTES};
+use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -22,6 +23,9 @@ pub struct Ring {
     /// The end of what we may read, as of [`Ring::refresh`].
     head: usize,
     tail: usize,
+    /// Records that were moved out of the ring, and come before those in it.
+    backlog: VecDeque<Compact>,
+    backlog_bytes: usize,
 }
 
 impl Ring {
@@ -36,7 +40,17 @@ impl Ring {
         if mapping == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
         }
-        Ok(Ring { owner, mapping: mapping.cast(), page_size, size, head: 0, tail: 0 })
+        let (head, tail, backlog, backlog_bytes) = Default::default();
+        Ok(Ring {
+            owner,
+            mapping: mapping.cast(),
+            page_size,
+            size,
+            head,
+            tail,
+            backlog,
+            backlog_bytes,
+        })
     }
 
     pub fn size(&self) -> usize {
@@ -49,10 +63,10 @@ impl Ring {
         unsafe { AtomicUsize::from_ptr(self.mapping.add(offset).cast()) }
     }
 
-    /// Sees what the kernel has written since, and returns the bytes now unread.
+    /// Sees what the kernel has written since, and returns the length of all records now waiting.
     pub fn refresh(&mut self) -> usize {
         self.head = self.position(HEAD).load(Ordering::Acquire);
-        self.unread()
+        self.unread() + self.backlog.iter().map(|record| record.length).sum::<usize>()
     }
 
     fn unread(&self) -> usize {
@@ -65,20 +79,27 @@ impl Ring {
         let start = self.tail.wrapping_add(offset) & (self.size - 1);
         let length = length.min(self.unread().saturating_sub(offset)).min(self.size - start);
         // SAFETY: the range lies inside the ring and inside `tail..head`, which the kernel leaves
-        // alone until `consume` publishes a new tail; and that needs `self` exclusively.
+        // alone until `release` publishes a new tail; and that needs `self` exclusively.
         unsafe { std::slice::from_raw_parts(self.mapping.add(self.page_size + start), length) }
     }
 
-    /// The length and time of the next record. All fields are aligned, so none is split.
+    /// The length and time of the next record.
     #[inline]
     pub fn peek(&self, format: &Format) -> Option<(usize, u64)> {
+        let moved = self.backlog.front().map(|record| (record.length, record.time_ns));
+        moved.or_else(|| self.peek_in_ring(format))
+    }
+
+    /// All fields are aligned, so none is split by the ring's end.
+    #[inline]
+    fn peek_in_ring(&self, format: &Format) -> Option<(usize, u64)> {
         let header = self.bytes(0, HEADER_BYTES);
         let time_ns =
             format.time_offset(header).and_then(|at| format.endian.u64(self.bytes(at, 8), 0));
         Some((format.length(header)?, time_ns.unwrap_or(0)))
     }
 
-    /// The next record. Only one that wraps around the ring's end is copied, to `spare`.
+    /// The next record: in place if it is in one piece in the ring, else put together in `spare`.
     #[inline]
     pub fn record<'a>(
         &'a self,
@@ -86,26 +107,76 @@ impl Ring {
         length: usize,
         spare: &'a mut Vec<u8>,
     ) -> &'a [u8] {
-        let start = self.bytes(0, length);
-        if start.len() == length {
-            return start;
+        match (self.backlog.front(), self.bytes(0, length)) {
+            (Some(record), _) => record.expand(spare),
+            (None, whole) if whole.len() == length => whole,
+            (None, _) => self.copy_out(format, length, 0).expand(spare),
         }
-        let unused = format.unused_room(start, |at| format.endian.u64(self.bytes(at, 8), 0));
-        let unused = unused.filter(|unused| unused.end <= length).unwrap_or(0..0);
-        spare.resize(spare.len().max(length), 0);
-        for mut part in [0..unused.start, unused.end..length] {
-            while let piece @ [_, ..] = self.bytes(part.start, part.len()) {
-                spare[part.start..][..piece.len()].copy_from_slice(piece);
-                part.start += piece.len();
-            }
-        }
-        &spare[..length]
     }
 
     #[inline]
     pub fn consume(&mut self, length: usize) {
+        match self.backlog.pop_front() {
+            Some(record) => self.backlog_bytes -= record.bytes.len(),
+            None => self.release(length),
+        }
+    }
+
+    /// Makes room while we are too slow: samples are mostly empty room, which the backlog omits.
+    pub fn spill_if_crowded(&mut self, format: &Format) {
+        self.head = self.position(HEAD).load(Ordering::Acquire);
+        // We wake when it is half full.
+        if self.unread() <= self.size / 8 * 5 {
+            return;
+        }
+        while self.backlog_bytes < self.size / 2
+            && let Some((length, time_ns)) = self.peek_in_ring(format)
+        {
+            let record = self.copy_out(format, length, time_ns);
+            self.backlog_bytes += record.bytes.len();
+            self.backlog.push_back(record);
+            self.release(length);
+        }
+    }
+
+    #[cold]
+    fn copy_out(&self, format: &Format, length: usize, time_ns: u64) -> Compact {
+        let word = |at| format.endian.u64(self.bytes(at, 8), 0);
+        let unused = format.unused_room(self.bytes(0, HEADER_BYTES), word);
+        let unused = unused.filter(|unused| unused.end <= length).unwrap_or(0..0);
+        let mut bytes = Vec::with_capacity(length - unused.len());
+        for mut part in [0..unused.start, unused.end..length] {
+            while let piece @ [_, ..] = self.bytes(part.start, part.len()) {
+                bytes.extend_from_slice(piece);
+                part.start += piece.len();
+            }
+        }
+        Compact { length, time_ns, gap: unused.start, bytes }
+    }
+
+    #[inline]
+    fn release(&mut self, length: usize) {
         self.tail = self.tail.wrapping_add(length.min(self.unread()));
         self.position(TAIL).store(self.tail, Ordering::Release);
+    }
+}
+
+/// A record without the part of its room that the kernel did not fill.
+struct Compact {
+    length: usize,
+    time_ns: u64,
+    /// Where that part began.
+    gap: usize,
+    bytes: Vec<u8>,
+}
+
+impl Compact {
+    fn expand<'a>(&self, spare: &'a mut Vec<u8>) -> &'a [u8] {
+        let (before, after) = self.bytes.split_at(self.gap.min(self.bytes.len()));
+        spare.resize(spare.len().max(self.length), 0);
+        spare[..before.len()].copy_from_slice(before);
+        spare[self.length - after.len()..self.length].copy_from_slice(after);
+        &spare[..self.length]
     }
 }
 

@@ -162,13 +162,15 @@ impl Sampler {
                 next: None,
             })
             .collect();
-        queues.retain_mut(|queue| {
+        for queue in &mut queues {
             if queue.ring.refresh() > queue.ring.size() / 8 * 7 && queue.has_samples {
                 self.copy_size.ring_was_nearly_full();
             }
             queue.next = queue.ring.peek(&self.format);
-            queue.next.is_some()
-        });
+        }
+        // With many CPUs most rings are empty, and every record searches the others.
+        let (mut queues, mut idle): (Vec<_>, Vec<_>) =
+            queues.into_iter().partition(|queue| queue.next.is_some());
 
         while queues.iter().any(|queue| queue.due_bytes > 0 && queue.next.is_some()) {
             let waiting = queues.iter_mut().filter_map(|queue| Some((queue.next?, queue)));
@@ -176,6 +178,7 @@ impl Sampler {
             else {
                 break;
             };
+            let mut was_slow = false;
             match self.format.parse(queue.ring.record(&self.format, length, &mut self.spare)) {
                 Some(Record::Lost(count)) if queue.has_samples => {
                     self.losses.samples += count;
@@ -187,6 +190,7 @@ impl Sampler {
                         self.losses.task_records += count;
                     }
                     if let Some(walked) = each(&record) {
+                        was_slow = walked.met_new_code;
                         self.copy_size.sampled(walked.used_bytes, walked.end == StackEnd::TooDeep);
                     }
                 }
@@ -195,6 +199,11 @@ impl Sampler {
             queue.ring.consume(length);
             queue.due_bytes = queue.due_bytes.saturating_sub(length);
             queue.next = queue.ring.peek(&self.format);
+            if was_slow {
+                for queue in queues.iter_mut().chain(&mut idle) {
+                    queue.ring.spill_if_crowded(&self.format);
+                }
+            }
         }
         self.resize_copies();
     }

@@ -31,7 +31,8 @@ pub fn open_events(
     let threads = family.map(|pid| procfs::threads(pid).len()).sum();
     let sampler = Sampler::new(kernel.machine, options.event, frequency_hz, threads)?;
 
-    let capture = Capture::new(kernel.machine, kernel.identity(), system);
+    let mut capture = Capture::new(kernel.machine, kernel.identity(), system);
+    capture.keeps_stacks = options.keep_stacks;
     let setup = describe(options, pids, kernel, &sampler);
     let mut recorder = Recorder::new(sampler, capture, setup, output);
     machine::shared_mappings(|mapping| recorder.add(&Record::Mmap(mapping)));
