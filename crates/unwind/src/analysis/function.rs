@@ -7,7 +7,8 @@
 use super::cells::Cell;
 use super::shape::Place;
 use super::state::{Fault, LINK, State};
-use super::trace::{Edge, Evidence, NEAR_BYTES, Tracer, Via};
+use super::trace::{Edge, Evidence, Tracer, Via};
+use super::transfer::NEAR_BYTES;
 use crate::Rule;
 use crate::decode::{Isa, may_be_arm};
 use alloc::{boxed::Box, vec::Vec};
@@ -33,8 +34,8 @@ pub(super) struct Extent {
     pub end: u32,
     /// Some path took the frame down as it was built.
     pub is_proven: bool,
-    /// Some path contradicted the frame, and none confirmed it.
-    pub is_doubtful: bool,
+    /// Some path took down another frame.
+    is_doubtful: bool,
     /// It has a switch with no frame, whose last cases may look like functions of their own.
     pub may_go_on: bool,
     pub has_frame: bool,
@@ -99,7 +100,10 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
         let mut gap = start;
         loop {
             gap = explorer.next_gap(gap);
-            (explorer.tracer.budget > 0).then_some(())?;
+            let Extent { is_doubtful, is_proven, .. } = explorer.extent;
+            if explorer.tracer.budget == 0 || is_doubtful && !is_proven && !is_true_start {
+                return None;
+            }
             if explorer.follow_an_edge(gap) {
                 continue;
             }
@@ -126,7 +130,7 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
         }
         extent.has_frame = has_frame;
         extent.end = gap;
-        extent.is_doubtful &= !extent.is_proven;
+
         if tracer.may_lose_link && (extent.is_doubtful || extent.is_proven) {
             return None;
         }

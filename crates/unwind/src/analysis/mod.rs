@@ -12,6 +12,7 @@ mod shape;
 mod state;
 mod switch;
 mod trace;
+mod transfer;
 
 use crate::Rule;
 use crate::decode::{Isa, Text, typical_arm_words};

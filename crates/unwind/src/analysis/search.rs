@@ -33,45 +33,52 @@ pub(super) struct Query {
 
 enum Sweep {
     Found(Function),
+    /// It came to the start of a function that an earlier sweep found.
+    Confirmed,
     /// The first function is not one.
     FalseStart,
     /// A later one is not.
     Broken,
 }
 
+/// Where a sweep starts.
+#[derive(Clone, Copy)]
+enum Anchor {
+    Prologue(u32, Isa),
+    /// Where a function is known to start, or another to end.
+    Floor(u32),
+}
+
 impl Tracer<'_, '_> {
     pub fn find_function(&mut self, query: Query) -> Option<Function> {
         let bottom = query.address.saturating_sub(MAX_SCAN_BYTES).max(self.text.segment.start);
         let floor = query.floor.filter(|&floor| floor >= bottom);
-        let bottom = floor.unwrap_or(bottom);
+        let bottom = floor.map_or(bottom, |floor| floor + 2);
 
         let nearest = self.prologue_before(query, query.address + 2, bottom);
-        let mut from = nearest.map_or(bottom, |(address, _)| address);
-        let mut best = None;
+        let mut anchor = nearest;
+        let mut best: Option<Function> = None;
         for _ in 0..MAX_ANCHORS {
-            let anchor = self.prologue_before(query, from, bottom);
-            let outcome = match (anchor, floor) {
-                (Some((address, isa)), _) if address != bottom => {
-                    self.sweep(query, address, Some(isa), false)
-                }
-                (_, Some(floor)) => self.sweep(query, floor, None, true),
-                _ => break,
+            let end = match anchor {
+                Some(Anchor::Prologue(address, _)) => address,
+                Some(Anchor::Floor(_)) => break,
+                None => bottom,
             };
-            match outcome {
+            anchor = self.prologue_before(query, end, bottom).or(floor.map(Anchor::Floor));
+            let Some(anchor) = anchor.filter(|_| self.budget > 0) else { break };
+            match self.sweep(query, anchor, best.as_ref().map(|best| best.extent.start)) {
                 Sweep::Found(function) if function.has_true_start => return Some(function),
                 Sweep::Found(function) => best = Some(function),
+                Sweep::Confirmed => {
+                    return best.map(|best| Function { has_true_start: true, ..best });
+                }
                 Sweep::FalseStart => {}
                 Sweep::Broken => break,
             }
-            match anchor {
-                Some((address, _)) if address != bottom && self.budget > 0 => from = address,
-                _ => break,
-            }
         }
         best.or_else(|| {
-            let (address, isa) = nearest?;
             self.budget = self.budget.max(super::BUDGET / 2);
-            match self.sweep(query, address, Some(isa), false) {
+            match self.sweep(query, nearest?, None) {
                 Sweep::Found(function) => Some(function),
                 _ => None,
             }
@@ -79,23 +86,23 @@ impl Tracer<'_, '_> {
     }
 
     /// The last prologue in `bottom..end`.
-    fn prologue_before(&mut self, query: Query, end: u32, bottom: u32) -> Option<(u32, Isa)> {
+    fn prologue_before(&mut self, query: Query, end: u32, bottom: u32) -> Option<Anchor> {
         // Too many halves of MIPS32 instructions look like MIPS16 prologues.
         let other = query.isa.other().filter(|&other| other != Isa::Mips16);
         (bottom.div_ceil(2)..end / 2).rev().find_map(|index| {
             let mut sets = [Some(query.isa), other].into_iter().flatten();
-            sets.find(|isa| isa.is_prologue(self.text, 2 * index)).map(|isa| (2 * index, isa))
+            sets.find(|isa| isa.is_prologue(self.text, 2 * index))
+                .map(|isa| Anchor::Prologue(2 * index, isa))
         })
     }
 
-    /// `isa` is given if `start` is a prologue, as opposed to where another function ended.
-    fn sweep(&mut self, query: Query, start: u32, isa: Option<Isa>, is_true: bool) -> Sweep {
-        let (mut has_true_start, mut may_be_case) = (is_true, false);
-        let mut extent = match isa {
-            Some(isa) => {
-                Explorer::explore(self, isa, start, false).filter(|extent| !extent.is_doubtful)
-            }
-            None => self.explore_next(query.isa, start),
+    /// `found` is the start of a function that is known to hold the address.
+    fn sweep(&mut self, query: Query, anchor: Anchor, found: Option<u32>) -> Sweep {
+        let (mut has_true_start, mut may_be_case) = (matches!(anchor, Anchor::Floor(_)), false);
+        let mut extent = match anchor {
+            Anchor::Prologue(start, isa) => Explorer::explore(self, isa, start, false),
+            Anchor::Floor(start) if Some(start) == found => return Sweep::Confirmed,
+            Anchor::Floor(start) => self.explore_next(query.isa, start),
         };
         let mut failure = Sweep::FalseStart;
         while let Some(current) = extent.filter(|extent| extent.start <= query.address) {
@@ -116,6 +123,9 @@ impl Tracer<'_, '_> {
 
             may_be_case = current.may_go_on || may_be_case && !current.has_frame;
             (has_true_start, failure) = (true, Sweep::Broken);
+            if Some(current.end) == found && !may_be_case {
+                return Sweep::Confirmed;
+            }
             // A pool can end with words that nothing loads.
             let follows_pool = self.memory.cells.get(current.end - 2) == Cell::DATA;
             let mut starts =

@@ -13,7 +13,7 @@ const MAX_INLINE_DISTANCE: u32 = 32;
 
 impl Tracer<'_, '_> {
     /// `next` is the address after the jump.
-    pub fn switch(&mut self, table: Table, next: u32, mut state: State) -> Result<(), Fault> {
+    pub fn switch(&mut self, table: Table, next: u32, state: &mut State) -> Result<(), Fault> {
         let limit = Some(state.limit).filter(|limit| (1..=MAX_CASES).contains(limit));
         let is_inline = table.address.wrapping_sub(next) <= MAX_INLINE_DISTANCE;
         let holds_branches = table.width.bytes == 0;
@@ -21,7 +21,7 @@ impl Tracer<'_, '_> {
         // With nothing to say where a table ends, we may read on into another function's.
         let via = if limit.is_some() || is_inline { Via::Jump } else { Via::Maybe };
         state.generalise();
-        let kept = self.keep(state.clone());
+        let kept = self.keep(state);
 
         // A table in the code ends before its first case.
         let (mut at, mut end, mut count, mut previous) = (table.address, u32::MAX, 0, 0);
@@ -29,7 +29,7 @@ impl Tracer<'_, '_> {
             && at.saturating_add(stride) <= end
             && at < u32::MAX - 8
         {
-            self.budget = self.budget.checked_sub(1).ok_or(Fault::OverBudget)?;
+            self.spend()?;
             let target = if holds_branches { at } else { self.case(table, at) };
             let is_reached = is_inline && self.memory.cells.get(at).shape_id().is_some();
             if is_reached && !holds_branches

@@ -7,18 +7,14 @@
 use super::cells::{Cell, Cells};
 use super::shape::{Place, Shape};
 use super::state::{Fault, LINK, State, Value};
-use crate::decode::{ALWAYS, Cursor, Delay, Flow, Instruction, Isa, Op, Reach, Text};
-use alloc::vec::Vec;
+use crate::decode::{ALWAYS, Cursor, Flow, Instruction, Isa, Op, Reach, Text};
+use alloc::{boxed::Box, vec::Vec};
 
 /// Bounds each of the two lists of states.
-const MAX_STATES: usize = 256;
+pub(super) const MAX_STATES: usize = 256;
 const MAX_EDGES: usize = 4096;
-/// How far a branch with no frame can go and still be taken for local.
-pub(super) const NEAR_BYTES: u32 = 4200;
 
-/// Compilers use a plain branch for any distance below this.
-const THUMB_BRANCH_BYTES: u32 = 1024;
-const MAX_MILLICODE_INSTRUCTIONS: usize = 24;
+const MAX_SHAPES: usize = 1024;
 
 /// How an address that is left for later would be reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -79,7 +75,8 @@ pub(super) struct Memory {
     pub new_edges: Vec<Edge>,
     /// The states at the current attempt's jumps whose targets we could not list.
     pub new_switches: Vec<u8>,
-    branches: Vec<(u32, State)>,
+    /// The branches that the current attempt has yet to follow.
+    pub branches: Vec<(u32, State)>,
     /// In a search for the return, the frame at the start as each path tells it.
     pub answers: Vec<Shape>,
 }
@@ -112,6 +109,20 @@ struct Shadow {
     state: State,
 }
 
+impl Shadow {
+    /// Ends the shadow at a jump with `condition`. Leaves `state` as it is if the jump is not taken,
+    /// and returns what it is if it is, should that differ.
+    fn resolve(mut self: Box<Self>, condition: u8, state: &mut State) -> Option<Box<Shadow>> {
+        if self.condition ^ 1 == condition {
+            core::mem::swap(state, &mut self.state);
+        } else if self.condition != condition {
+            state.intersect(&self.state);
+            return None;
+        }
+        Some(self)
+    }
+}
+
 impl Tracer<'_, '_> {
     pub fn restart(&mut self, isa: Isa, start: u32, seeks_return: bool) {
         (self.isa, self.start, self.seeks_return) = (isa, start, seeks_return);
@@ -122,55 +133,45 @@ impl Tracer<'_, '_> {
     }
 
     /// The caller must then settle the cells.
-    pub fn attempt(&mut self, address: u32, state: State) -> Result<Evidence, Fault> {
+    pub fn attempt(&mut self, address: u32, mut state: State) -> Result<Evidence, Fault> {
         self.found = Evidence::default();
         self.memory.new_edges.clear();
         self.memory.new_switches.clear();
         self.memory.answers.clear();
         self.memory.branches.clear();
-        self.memory.branches.push((address, state));
+
         let budget = self.budget;
-        while let Some((address, mut state)) = self.memory.branches.pop() {
-            self.follow(address, &mut state)?;
+        self.follow(address, &mut state)?;
+        while let Some((address, state)) = &mut self.memory.branches.pop() {
+            self.follow(*address, state)?;
         }
         Ok(Evidence { instructions: budget - self.budget, ..self.found })
     }
 
     fn follow(&mut self, address: u32, state: &mut State) -> Result<(), Fault> {
         let mut cursor = Cursor::new(self.isa, address);
-        let mut shadow: Option<Shadow> = None;
+        let mut instruction = Instruction::new(address);
+        let mut shadow: Option<Box<Shadow>> = None;
         loop {
             let at = cursor.address;
-            if at == self.entry && at != self.start && !state.is_frameless() {
-                return Err(Fault::Stray);
-            }
-            let cell = self.memory.cells.get(at);
-            if cell != Cell::EMPTY && !cell.has(Cell::DELAY_SLOT) {
-                let earlier = cell.shape_id().filter(|_| !cell.has(Cell::INSIDE));
-                let earlier = self.memory.shapes[usize::from(earlier.ok_or(Fault::Stray)?) - 1];
-                self.shape_id(state)?;
-                self.found.joins |= !cell.has(Cell::FRESH) && at != self.start;
-                if self.seeks_return || !state.join(&earlier)? && shadow.is_none() {
-                    return Ok(());
-                }
-            }
-            let instruction = self.fetch(&mut cursor)?;
-            if self.seeks_return
-                && state.is_popped(state.followed(LINK))
-                && self.isa.is_prologue(self.text, at)
-            {
-                // The path has made a tail call.
-                self.answer(None, Reach::Away, state);
+            if !self.is_new(at, state)? && shadow.is_none() {
                 return Ok(());
             }
-            self.mark(
-                at,
-                instruction.bytes,
-                state,
-                if shadow.is_some() { Cell::UNSURE } else { 0 },
-            )?;
+            self.spend()?;
+            cursor.decode(self.text, &mut instruction);
+            let flags = if shadow.is_some() { Cell::UNSURE } else { 0 };
+            self.mark(at, instruction.bytes, state, flags)?;
 
-            if instruction.condition == ALWAYS && instruction.flow == Flow::Next {
+            if instruction.flow != Flow::Next {
+                let taken =
+                    shadow.take().and_then(|shadow| shadow.resolve(instruction.condition, state));
+                let taken = taken.as_ref().map(|shadow| &shadow.state);
+                if !self.transfer(&instruction, &mut cursor, state, taken)? {
+                    return Ok(());
+                }
+            } else if instruction.condition != ALWAYS {
+                self.execute_conditional(&instruction, state, &mut shadow)?;
+            } else {
                 self.is_thumb_2 |= instruction.bytes == 4;
                 self.execute(&instruction, state)?;
                 if let Some(shadow) = &mut shadow {
@@ -181,38 +182,71 @@ impl Tracer<'_, '_> {
                 {
                     return Ok(());
                 }
-            } else if instruction.flow == Flow::Next {
-                self.execute_conditional(&instruction, state, &mut shadow)?;
-            } else if !self.transfer(&instruction, &mut cursor, state, shadow.take())? {
-                return Ok(());
             }
         }
     }
 
-    fn fetch(&mut self, cursor: &mut Cursor) -> Result<Instruction, Fault> {
-        self.budget = self.budget.checked_sub(1).ok_or(Fault::OverBudget)?;
-        Ok(cursor.next(self.text))
+    /// Whether the path has anything to learn at `at`.
+    #[inline]
+    fn is_new(&mut self, at: u32, state: &mut State) -> Result<bool, Fault> {
+        if at == self.entry && at != self.start && !state.is_frameless() {
+            return Err(Fault::Stray);
+        }
+        if self.seeks_return
+            && state.is_popped(state.followed(LINK))
+            && self.isa.is_prologue(self.text, at)
+        {
+            // The path has made a tail call.
+            self.answer(None, Reach::Away, state);
+            return Ok(false);
+        }
+        let cell = self.memory.cells.get(at);
+        if cell == Cell::EMPTY || cell.has(Cell::DELAY_SLOT) {
+            return Ok(true);
+        }
+        let id = cell.shape_id().filter(|_| !cell.has(Cell::INSIDE)).ok_or(Fault::Stray)?;
+        self.note_join(at, cell);
+        if self.shape_id(state)? == id || self.seeks_return {
+            return Ok(false);
+        }
+        state.join(&self.memory.shapes[usize::from(id) - 1])
     }
 
-    fn shape_id(&mut self, state: &mut State) -> Result<u16, Fault> {
+    pub fn note_join(&mut self, at: u32, cell: Cell) {
+        self.found.joins |= !cell.has(Cell::FRESH) && at != self.start;
+    }
+
+    pub fn spend(&mut self) -> Result<(), Fault> {
+        self.budget = self.budget.checked_sub(1).ok_or(Fault::OverBudget)?;
+        Ok(())
+    }
+
+    #[inline]
+    pub fn shape_id(&mut self, state: &mut State) -> Result<u16, Fault> {
         if state.shape_id == 0 {
-            let (shape, shapes) = (state.shape(), &mut self.memory.shapes);
-            if shape.sp > Some(0) && !self.seeks_return && !state.has_cloned {
-                return Err(Fault::Unbalanced);
-            }
-            self.found.uses_fp |= shape.sp.is_none();
-            self.found.loses_register |= !shape.is_root && shape.saved[1..].contains(&Place::Lost);
-            let index = shapes.iter().rposition(|known| *known == shape).unwrap_or(shapes.len());
-            if index == shapes.len() {
-                (index < 1024).then_some(()).ok_or(Fault::OverBudget)?;
-                shapes.push(shape);
-            }
-            state.shape_id = index as u16 + 1;
+            state.shape_id = self.intern(state.shape(), state.has_cloned)?;
         }
         Ok(state.shape_id)
     }
 
-    fn mark(&mut self, at: u32, bytes: u8, state: &mut State, flags: u16) -> Result<(), Fault> {
+    #[inline(never)]
+    fn intern(&mut self, shape: Shape, has_cloned: bool) -> Result<u16, Fault> {
+        if shape.sp > Some(0) && !self.seeks_return && !has_cloned {
+            return Err(Fault::Unbalanced);
+        }
+        self.found.uses_fp |= shape.sp.is_none();
+        self.found.loses_register |= !shape.is_root && shape.saved[1..].contains(&Place::Lost);
+        let shapes = &mut self.memory.shapes;
+        let index = shapes.iter().rposition(|known| *known == shape).unwrap_or(shapes.len());
+        if index == MAX_SHAPES {
+            return Err(Fault::OverBudget);
+        } else if index == shapes.len() {
+            shapes.push(shape);
+        }
+        Ok(index as u16 + 1)
+    }
+
+    pub fn mark(&mut self, at: u32, bytes: u8, state: &mut State, flags: u16) -> Result<(), Fault> {
         let cell = self.shape_id(state)? | flags;
         let cells = &mut self.memory.cells;
         cells.set(at, Cell(cell)).ok_or(Fault::OverBudget)?;
@@ -233,7 +267,7 @@ impl Tracer<'_, '_> {
         Ok(())
     }
 
-    fn execute(&mut self, instruction: &Instruction, state: &mut State) -> Result<(), Fault> {
+    pub fn execute(&mut self, instruction: &Instruction, state: &mut State) -> Result<(), Fault> {
         let (sp, fp) = (state.convention.sp, state.convention.frame_pointer);
         for &op in instruction.ops() {
             match op {
@@ -282,8 +316,8 @@ impl Tracer<'_, '_> {
         let is_final = convention.final_numbers.iter().any(|&last| number == Value::Constant(last));
         // The compiler does not know that, and may have put a loop around it.
         if is_final && !state.is_frameless() {
-            let state = self.keep(state.clone());
-            self.defer(next, Via::Return, state);
+            let kept = self.keep(state);
+            self.defer(next, Via::Return, kept);
         }
         !is_final
     }
@@ -292,97 +326,34 @@ impl Tracer<'_, '_> {
         &mut self,
         instruction: &Instruction,
         state: &mut State,
-        shadow: &mut Option<Shadow>,
+        shadow: &mut Option<Box<Shadow>>,
     ) -> Result<(), Fault> {
         let condition = instruction.condition;
+        let written = instruction.ops().iter().fold(0, |set, op| set | op.written());
+        let (sp, link) = (state.convention.sp, state.convention.followed[0]);
+        let may_restore_link = written >> link & 1 == 1 && state.sp() == Some(0);
         match shadow {
             Some(shadow) if shadow.condition == condition => {
-                return self.execute(instruction, &mut shadow.state);
+                self.execute(instruction, &mut shadow.state)?
             }
             Some(shadow) if shadow.condition ^ 1 == condition => {
-                return self.execute(instruction, state);
+                self.execute(instruction, state)?
             }
-            _ => {}
-        }
-        let mut taken = state.clone();
-        self.execute(instruction, &mut taken)?;
-        let regains = |index| {
-            taken.followed(index) == Value::Entry(index)
-                && state.followed(index) != Value::Entry(index)
-        };
-        if shadow.is_none() && (taken.sp() != state.sp() || regains(LINK)) {
-            *shadow = Some(Shadow { condition, state: taken });
-        } else {
-            state.intersect(&taken);
+            None if written >> sp & 1 == 1 || may_restore_link => {
+                let shadow = shadow.insert(Box::new(Shadow { condition, state: state.clone() }));
+                self.execute(instruction, &mut shadow.state)?;
+            }
+            _ => {
+                self.execute(instruction, state)?;
+                state.kill(written);
+            }
         }
         Ok(())
     }
 
-    /// Returns whether the path goes on at `cursor`.
-    fn transfer(
-        &mut self,
-        instruction: &Instruction,
-        cursor: &mut Cursor,
-        state: &mut State,
-        shadow: Option<Shadow>,
-    ) -> Result<bool, Fault> {
-        let is_conditional = instruction.condition != ALWAYS;
-        let mut taken = match shadow {
-            Some(shadow) if shadow.condition == instruction.condition => shadow.state,
-            Some(shadow) if shadow.condition ^ 1 == instruction.condition => {
-                core::mem::replace(state, shadow.state)
-            }
-            Some(shadow) => {
-                state.intersect(&shadow.state);
-                state.clone()
-            }
-            None => state.clone(),
-        };
-        self.execute(instruction, &mut taken)?;
-        let pointer = match instruction.flow {
-            Flow::Indirect(register, _) => taken.get(register),
-            _ => Value::Unknown,
-        };
-        if instruction.delay != Delay::None {
-            let slot = self.fetch(cursor)?;
-            if slot.flow != Flow::Next
-                && (slot.flow, instruction.delay) != (Flow::Trap, Delay::IfTaken)
-            {
-                return Err(Fault::Stray);
-            }
-            // A jump may also lead to the slot as an instruction in its own right.
-            if self.memory.cells.get(slot.address) == Cell::EMPTY {
-                self.mark(slot.address, slot.bytes, &mut taken, Cell::DELAY_SLOT)?;
-            }
-            self.execute(&slot, &mut taken)?;
-            if instruction.delay == Delay::Always && is_conditional {
-                state.clone_from(&taken);
-            }
-        }
-        match instruction.flow {
-            Flow::Jump(target) => self.jump(instruction, target, taken),
-            Flow::Call(_) => {
-                self.call(instruction, cursor.address, taken)?;
-                // What follows a conditional call is reached whether or not that returns.
-                state.kill(!state.convention.preserved);
-            }
-            Flow::Millicode(target) => {
-                self.millicode(target, state)?;
-                return Ok(true);
-            }
-            Flow::Indirect(register, reach) => {
-                self.indirect(instruction, register, pointer, reach, taken)?
-            }
-            Flow::Table(table) => self.switch(table, cursor.address, taken)?,
-            Flow::Trap | Flow::Next => {}
-            Flow::Invalid => return Err(Fault::Stray),
-        }
-        Ok(is_conditional)
-    }
-
     /// Keeps `state` for edges to start from.
-    pub fn keep(&mut self, mut state: State) -> Option<u8> {
-        let id = self.shape_id(&mut state).ok()?;
+    pub fn keep(&mut self, state: &mut State) -> Option<u8> {
+        let id = self.shape_id(state).ok()?;
         let states = &mut self.memory.states;
         let index = match states.len() {
             MAX_STATES => states.iter().rposition(|kept| kept.shape_id == id)?,
@@ -390,14 +361,14 @@ impl Tracer<'_, '_> {
                 // The last places are for frames that have no state yet.
                 let is_crowded = count > MAX_STATES - 32;
                 let is_same =
-                    |kept: &State| kept.shape_id == id && (is_crowded || kept.is_like(&state));
+                    |kept: &State| kept.shape_id == id && (is_crowded || kept.is_like(state));
                 let same =
                     states.iter().rev().take(if is_crowded { count } else { 4 }).position(is_same);
                 same.map_or(count, |back| count - 1 - back)
             }
         };
         if index == states.len() {
-            states.push(state);
+            states.push(state.clone());
         }
         Some(index as u8)
     }
@@ -406,183 +377,5 @@ impl Tracer<'_, '_> {
         if let Some(state) = state.filter(|_| self.memory.new_edges.len() < MAX_EDGES) {
             self.memory.new_edges.push(Edge { address, via, state });
         }
-    }
-
-    fn jump(&mut self, instruction: &Instruction, target: u32, state: State) {
-        let from = instruction.address;
-        let via = match instruction.condition {
-            _ if self.seeks_return || !state.is_frameless() => Via::Jump,
-            _ if target < self.start => return self.found.tail_call = Some(target),
-            _ if target <= from => Via::Jump,
-            ALWAYS => Via::Exit,
-            _ if target - from < NEAR_BYTES => Via::Jump,
-            _ => Via::Maybe,
-        };
-        if via == Via::Jump && self.memory.branches.len() < MAX_STATES {
-            self.memory.branches.push((target, state));
-        } else {
-            let state = self.keep(state);
-            self.defer(target, via, state);
-        }
-    }
-
-    fn call(
-        &mut self,
-        instruction: &Instruction,
-        next: u32,
-        mut state: State,
-    ) -> Result<(), Fault> {
-        let pushed_for_hook = self.profiling_hook_bytes(instruction, &state);
-        let hook_link = state.place(LINK);
-        state.return_from_call();
-        if !self.seeks_return && !state.is_root && state.place(LINK) == Place::Lost {
-            if pushed_for_hook == 0 && state.has_cloned {
-                (state.is_root, state.shape_id) = (true, 0);
-            } else if pushed_for_hook == 0 && !self.may_lose_link {
-                return Err(Fault::Stray);
-            }
-        }
-        // The last cell of a call holds the frame as the callee's return address sees it.
-        let last = next.wrapping_sub(2);
-        let flags = self.memory.cells.get(last).0 & (Cell::INSIDE | Cell::DELAY_SLOT);
-        if flags != 0 {
-            self.mark(last, 2, &mut state, flags)?;
-        }
-        if pushed_for_hook != 0 {
-            let (sp, link) = (state.convention.sp, state.convention.followed[0]);
-            state.execute(Op::Add { to: sp, from: sp, amount: pushed_for_hook }, self.text)?;
-            let is_restored = hook_link != Place::Lost;
-            state.set(link, if is_restored { Value::Entry(LINK) } else { Value::Unknown });
-        }
-        self.found.calls = true;
-        if let (Isa::Thumb, false, Flow::Call(Some(target))) =
-            (self.isa, self.is_thumb_2, instruction.flow)
-            && target > self.start
-            && !self.seeks_return
-            && (THUMB_BRANCH_BYTES..64 << 10).contains(&target.abs_diff(next))
-        {
-            let is_own = self.memory.cells.get(target).shape_id().is_some();
-            let kept = self.keep(state.clone());
-            self.defer(target, if is_own { Via::Jump } else { Via::Link }, kept);
-            if is_own {
-                self.found.joins = true;
-                return Ok(());
-            }
-        }
-        // A call to the very next address is a function's last instruction.
-        if instruction.flow != Flow::Call(Some(next)) {
-            let state = self.keep(state);
-            self.defer(next, Via::Return, state);
-        }
-        Ok(())
-    }
-
-    /// `-pg` code pushes bytes for `__gnu_mcount_nc` or MIPS's `_mcount`, which that pops.
-    fn profiling_hook_bytes(&mut self, call: &Instruction, state: &State) -> i32 {
-        let pushed = self.text.word(call.address.wrapping_sub(4));
-        let is_misaligned = state.sp().is_some_and(|sp| sp & 7 == 4);
-        let is_second_push =
-            matches!((state.place(LINK), state.sp()), (Place::Slot(slot), Some(sp)) if slot != sp);
-        match self.isa {
-            Isa::Arm if pushed == 0xe52d_e004 && is_misaligned && is_second_push => 4,
-            Isa::Thumb if pushed >> 16 == 0xb500 && is_second_push => 4,
-            Isa::Mips if state.get(1) == Value::Entry(LINK) => 8,
-            _ => 0,
-        }
-    }
-
-    /// Runs a routine that returns through t0 as if it were part of one instruction.
-    fn millicode(&mut self, mut target: u32, state: &mut State) -> Result<(), Fault> {
-        for _ in 0..MAX_MILLICODE_INSTRUCTIONS {
-            let mut cursor = Cursor::new(self.isa, target);
-            let instruction = self.fetch(&mut cursor)?;
-            self.execute(&instruction, state)?;
-            target = match (instruction.flow, instruction.condition) {
-                (Flow::Next, _) => cursor.address,
-                (Flow::Jump(target), ALWAYS) => target,
-                (Flow::Indirect(_, Reach::Away), _) => return Ok(()),
-                _ => break,
-            };
-        }
-        Err(Fault::Stray)
-    }
-
-    fn indirect(
-        &mut self,
-        instruction: &Instruction,
-        register: u8,
-        pointer: Value,
-        reach: Reach,
-        state: State,
-    ) -> Result<(), Fault> {
-        let is_framed = !self.seeks_return && !state.is_frameless();
-        let is_pointer_table = state.table.base == 0
-            && (reach == Reach::Away || reach == Reach::Any && state.is_frameless());
-        let is_switch = match pointer {
-            Value::Dead => return Err(Fault::Stray),
-            Value::Address(target) if !self.seeks_return => {
-                self.jump(instruction, target & !1, state);
-                return Ok(());
-            }
-            // A branch that is too long for its encoding.
-            Value::Word(address)
-                if is_framed && self.text.segment.contains(&address) && reach != Reach::Away =>
-            {
-                let target = self.text.number(address, 4);
-                self.jump(instruction, target & !1, state);
-                return Ok(());
-            }
-            Value::Constant(target)
-                if is_framed
-                    && self.text.segment.contains(&(target as u32))
-                    && reach != Reach::Away =>
-            {
-                self.jump(instruction, target as u32 & !1, state);
-                return Ok(());
-            }
-            Value::Case if !is_pointer_table => {
-                let next = instruction.address + u32::from(instruction.bytes);
-                return self.switch(state.table, next, state);
-            }
-            Value::Computed | Value::Indexed(_) => true,
-            _ => reach == Reach::Local && self.isa == Isa::Mips && register != 31,
-        };
-        // A tail call's target may be popped too, but then the link register is ready as well.
-        let link = state.followed(LINK);
-        let has_link = link == Value::Entry(LINK) && !self.seeks_return || state.is_popped(link);
-        let loads_pc = matches!(instruction.ops().first(), Some(Op::Load { .. }));
-        let is_return = matches!(pointer, Value::Entry(LINK))
-            || register == state.convention.followed[0] && !is_switch
-            || state.is_popped(pointer) && (loads_pc || !has_link);
-        if self.seeks_return {
-            if !is_switch {
-                self.answer(is_return.then_some(pointer), reach, &state);
-            }
-        } else if state.is_root || (state.shape().sp, state.shape().fp) == (None, None) {
-            // `longjmp` and its kind.
-        } else if is_return {
-            if state.sp() != Some(0) || matches!(pointer, Value::Slot(_)) {
-                return Err(Fault::Unbalanced);
-            }
-            self.found.returns |= pointer == Value::Entry(LINK);
-        } else if is_switch {
-            self.found.has_goto |= !state.is_frameless();
-            self.unresolved(state);
-        } else if state.is_frameless() {
-            self.found.leaves = true;
-            self.found.returns |= reach == Reach::Away;
-        } else if reach == Reach::Away {
-            return Err(Fault::Stray);
-        } else {
-            self.found.has_goto = true;
-            self.unresolved(state);
-        }
-        Ok(())
-    }
-
-    pub fn unresolved(&mut self, mut state: State) {
-        state.generalise();
-        let state = self.keep(state);
-        self.memory.new_switches.extend(state);
     }
 }

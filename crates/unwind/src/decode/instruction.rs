@@ -76,6 +76,23 @@ pub(crate) enum Op {
     SystemCall,
 }
 
+impl Op {
+    pub fn written(self) -> u32 {
+        match self {
+            Op::Kill(registers) | Op::Load { registers, .. } => registers,
+            Op::Constant { to, .. }
+            | Op::Address { to, .. }
+            | Op::Add { to, .. }
+            | Op::Or { to, .. }
+            | Op::Multiply { to, .. }
+            | Op::Sum { to, .. }
+            | Op::Difference { to, .. }
+            | Op::LoadPart { to, .. } => 1 << to,
+            _ => 0,
+        }
+    }
+}
+
 /// The size of a jump table's entries.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Width {
@@ -157,6 +174,11 @@ impl Instruction {
             count: 0,
             ops: [Op::Kill(0); MAX_OPS],
         }
+    }
+
+    pub(super) fn reset(&mut self, address: u32) {
+        (self.address, self.bytes, self.condition) = (address, 4, ALWAYS);
+        (self.flow, self.delay, self.count) = (Flow::Next, Delay::None, 0);
     }
 
     pub fn ops(&self) -> &[Op] {

@@ -209,19 +209,27 @@ impl Cursor {
     }
 
     pub fn next(&mut self, text: &mut Text) -> Instruction {
-        let (at, mut out) = (self.address, Instruction::new(self.address));
+        let mut instruction = Instruction::new(self.address);
+        self.decode(text, &mut instruction);
+        instruction
+    }
+
+    /// The same as [`Cursor::next`], in place.
+    #[inline(never)]
+    pub fn decode(&mut self, text: &mut Text, out: &mut Instruction) {
+        let at = self.address;
+        out.reset(at);
         match self.isa {
             isa if !text.segment.contains(&at) || !isa.is_aligned(at) => out.flow = Flow::Invalid,
-            Isa::Arm => arm::decode(text, at, &mut out),
-            Isa::Thumb => thumb::decode(text, at, &mut self.if_then, &mut out),
-            Isa::Aarch64 => aarch64::decode(text.word(at), at, &mut out),
-            Isa::Mips => mips::decode(text, at, &mut out),
-            Isa::Mips16 => mips16::decode(text, at, self.jump_bytes, &mut out),
-            Isa::Riscv => riscv::decode(text, at, &mut out),
+            Isa::Arm => arm::decode(text, at, out),
+            Isa::Thumb => thumb::decode(text, at, &mut self.if_then, out),
+            Isa::Aarch64 => aarch64::decode(text.word(at), at, out),
+            Isa::Mips => mips::decode(text, at, out),
+            Isa::Mips16 => mips16::decode(text, at, self.jump_bytes, out),
+            Isa::Riscv => riscv::decode(text, at, out),
         }
         self.address = at.wrapping_add(out.bytes.into());
         self.jump_bytes = if out.delay == Delay::None { 0 } else { out.bytes };
-        out
     }
 }
 
