@@ -22,8 +22,8 @@ pub struct Launch {
     pub file: PathBuf,
     /// Where the guest's address zero lies in QEMU's own address space.
     pub guest_base: u64,
-    /// The function that starts the thread to follow, in place of the main one.
-    pub thread: Option<&'static str>,
+    /// The function to step through, in place of all of the main thread.
+    pub start: Option<&'static str>,
 }
 
 impl Launch {
@@ -42,7 +42,7 @@ impl Launch {
         // Since trixie, `/lib` is a link that no library's package holds.
         let prefix = if root.join("lib").exists() { root.into() } else { root.join("usr") };
         qemu.current_dir(inputs()?).arg("-L").arg(prefix).arg(&file).args(args);
-        Ok(Launch { qemu, file, guest_base, thread: None })
+        Ok(Launch { qemu, file, guest_base, start: None })
     }
 }
 

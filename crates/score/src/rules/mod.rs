@@ -7,7 +7,7 @@ mod state;
 pub mod table;
 mod truth;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{Duration, Instant};
@@ -52,6 +52,13 @@ pub struct Score {
     pub worst_time: Duration,
 }
 
+/// What the score takes to be so, for a running program to bear out.
+#[derive(Default)]
+pub struct Predictions {
+    pub top_frames: HashMap<ElfAddr, Prediction>,
+    pub return_addresses: HashSet<ElfAddr>,
+}
+
 /// A binary with all that the witnesses say about it.
 pub struct Witnessed {
     elf: Vec<u8>,
@@ -91,18 +98,20 @@ impl Witnessed {
         }
     }
 
-    /// What the score takes to be so at each instruction that has a caller.
-    pub fn top_frame_truths(&self) -> Result<HashMap<ElfAddr, Prediction>> {
+    pub fn predictions(&self) -> Result<Predictions> {
         let stripped = Stripped::new(&self.elf, Tables::None).context("no loadable segments")?;
-        let mut truths = HashMap::new();
+        let mut all = Predictions::default();
         self.for_each_function(&stripped, None, |_, _, questions| {
             for Question { address, is_return, truth, .. } in questions {
-                if !is_return && !matches!(truth, Truth::Root | Truth::Gone | Truth::Undecided) {
-                    truths.insert(ElfAddr(address & !1), Prediction(truth, self.target));
+                let address = ElfAddr(address & !1);
+                if is_return {
+                    all.return_addresses.insert(address);
+                } else if !matches!(truth, Truth::Root | Truth::Gone | Truth::Undecided) {
+                    all.top_frames.insert(address, Prediction(truth, self.target));
                 }
             }
         });
-        Ok(truths)
+        Ok(all)
     }
 
     /// Calls `report` for each function with its lines and the answers that were not right.

@@ -41,16 +41,16 @@ pub struct Score {
 /// Calls `each` at up to `max_steps` instructions of the run.
 fn trace(launch: Launch, max_steps: u64, mut each: impl FnMut(&Tracer, &mut Space)) -> Result<()> {
     let elf = fs::read(&launch.file)?;
-    let machine = Headers::parse(&elf).context("not ELF")?.machine;
+    let Headers { machine, layout, .. } = Headers::parse(&elf).context("not ELF")?;
     let mut tracer = Tracer::new(Stub::start(launch.qemu, machine, launch.guest_base)?)?;
     let mut space = Space::default();
-    if let Some(name) = launch.thread {
+    if let Some(name) = launch.start {
         let file = object::File::parse(elf.as_slice())?;
         let function = file.symbol_by_name(name).context("no such function")?.address() & !1;
         let path = launch.file.canonicalize()?;
         let first = tracer.stub.mappings()?.into_iter().find(|mapping| mapping.path == path);
-        tracer
-            .enter_thread(first.context("the program is not mapped")?.addresses.start + function)?;
+        let base = first.context("the program is not mapped")?.addresses.start;
+        tracer.skip_to(base + function - layout.base().0)?;
     }
     for _ in 0..max_steps {
         let callers = tracer.shadow.callers.iter().filter(|c| c.entered != Entered::Unseen);

@@ -83,7 +83,7 @@ impl Run {
                 };
                 let launch =
                     Launch::new(isa, &root, build_mix(isa, libc, compiler, &root)?, &[part])?;
-                Ok(Launch { thread: (part == "thread").then_some("thread_main"), ..launch })
+                Ok(Launch { start: (part == "thread").then_some("thread_main"), ..launch })
             }
         }
     }

@@ -7,7 +7,9 @@ use super::stub::Cpu;
 
 /// MIPS's lazy-binding stubs keep their caller's return address here, and never get control back.
 const MIPS_T7: usize = 15;
-/// MIPS start-up code finds a few words of data by calling over them.
+/// It holds the callee's address in a call between position-independent functions.
+const MIPS_T9: usize = 25;
+/// MIPS code finds its own address and a few words of data by calling over them.
 const MAX_SKIPPED_BYTES: u64 = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -74,17 +76,25 @@ impl Shadow {
         };
         if top.is_some_and(is_back) {
             self.callers.pop();
-        } else if has_jumped && link == next {
-            let is_stub = |top: &Caller| top.sp == sp && top.address == after.general[MIPS_T7] & !1;
-            let reads_pc = top.is_none() && after.pc.wrapping_sub(next) <= MAX_SKIPPED_BYTES;
-            if !(self.machine.arch == Arch::Mips && (reads_pc || top.is_some_and(is_stub))) {
-                self.push(Entered::Call, link, after);
-                return true;
-            }
+        } else if link == next && self.is_call(next, after) {
+            self.push(Entered::Call, link, after);
+            return true;
         } else if self.is_between_stacks || top.is_some_and(|top| sp > top.sp) {
             self.callers.retain(|caller| caller.sp > sp);
             self.is_between_stacks = !has_jumped;
         }
         false
+    }
+
+    /// Whether a step that left `next` in the link register began a frame.
+    fn is_call(&self, next: u64, after: &Cpu) -> bool {
+        if self.machine.arch != Arch::Mips {
+            return after.pc != next;
+        }
+        let top = self.callers.last();
+        let is_stub =
+            |top: &Caller| top.sp == self.sp(after) && top.address == after.general[MIPS_T7] & !1;
+        let is_far = after.pc.wrapping_sub(next) > MAX_SKIPPED_BYTES;
+        (is_far || after.pc == after.general[MIPS_T9] & !1) && !top.is_some_and(is_stub)
     }
 }

@@ -49,9 +49,10 @@ impl Tracer {
         })
     }
 
-    /// Moves to the thread that starts at `function`, which the C library calls two frames deep.
-    pub fn enter_thread(&mut self, function: u64) -> Result<()> {
-        anyhow::ensure!(self.stub.run_to(function)? == Stop::Trap, "the thread never started");
+    /// Runs until any thread enters `function`, and follows that call alone. The outer frames are
+    /// taken to be two, as they are for a thread's start routine.
+    pub fn skip_to(&mut self, function: u64) -> Result<()> {
+        anyhow::ensure!(self.stub.run_to(function)? == Stop::Trap, "the function never ran");
         self.cpu = self.stub.cpu()?;
         self.shadow.push(Entered::Unseen, 0, &self.cpu);
         self.shadow.push(Entered::Call, self.shadow.link(&self.cpu), &self.cpu);
@@ -82,7 +83,7 @@ impl Tracer {
     }
 
     fn step(&mut self) -> Result<bool> {
-        let extent = Extent::of(self.stub.machine, &self.cpu, &self.stub.read(self.cpu.pc, 4));
+        let extent = Extent::of(&self.stub, self.cpu.pc, self.cpu.has_mode_bit);
         let before = self.cpu.clone();
         let stop = loop {
             let stop = self.stub.step()?;

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 
-use super::shadow::Entered;
+use super::shadow::Caller;
 use super::trace;
 use crate::corpus::Binary;
 use crate::qemu::{self, Launch};
-use crate::rules::{Observed, Witnessed};
+use crate::rules::{Observed, Predictions, Witnessed};
 use crate::{Tally, Verdict};
 
 /// Distinct addresses. One that was wrong at any visit counts as wrong.
@@ -22,20 +22,22 @@ pub struct Confirmed {
 /// Steps through a build of bzip2 as it compresses and expands.
 pub fn confirm(binary: &Binary, max_steps: u64) -> Result<Confirmed> {
     let prepared = binary.prepare()?;
-    let truths = Witnessed::read(&prepared)?.top_frame_truths()?;
+    let Predictions { top_frames: truths, return_addresses } =
+        Witnessed::read(&prepared)?.predictions()?;
     let root = qemu::root(binary.isa, "libstdc++6")?;
     let elf = prepared.elf.canonicalize()?;
     let mut verdicts = HashMap::new();
     for args in [["-c", "text"], ["-dc", "text.bz2"]] {
-        trace(Launch::new(binary.isa, &root, elf.clone(), &args)?, max_steps, |tracer, space| {
-            let here = space.locate(tracer.cpu.pc).filter(|(path, _)| *path == elf);
-            let Some((address, truth)) = here.and_then(|(_, at)| truths.get_key_value(&at)) else {
-                return;
+        let launch = Launch::new(binary.isa, &root, elf.clone(), &args)?;
+        trace(Launch { start: Some("main"), ..launch }, max_steps, |tracer, space| {
+            let own = |address| Some(space.locate(address).filter(|(path, _)| *path == elf)?.1);
+            // Thumb-1 jumps far with a call instruction, which starts no frame.
+            let is_real = |caller: &&Caller| {
+                own(caller.address).is_none_or(|at| return_addresses.contains(&at))
             };
-            let Some(caller) = tracer.shadow.callers.last().filter(|c| c.entered == Entered::Call)
-            else {
-                return;
-            };
+            let caller = tracer.shadow.callers.iter().rfind(is_real);
+            let here = own(tracer.cpu.pc).and_then(|at| truths.get_key_value(&at));
+            let (Some((address, truth)), Some(caller)) = (here, caller) else { return };
             let machine = tracer.stub.machine;
             let holds = truth.holds_in(&Observed {
                 registers: &tracer.cpu.general,
