@@ -32,12 +32,13 @@ pub enum Program {
 }
 
 /// Name, set, the package and that of its debug files, and how the file's name starts.
-const PACKAGED: [(&str, Set, [&str; 2], &str); 9] = [
+const PACKAGED: [(&str, Set, [&str; 2], &str); 10] = [
     ("libc", Set::Tuning, ["libc6", "libc6-dbg"], "libc.so.6"),
     ("ld.so", Set::Tuning, ["libc6", "libc6-dbg"], "ld"),
     ("lua", Set::Tuning, ["liblua5.3-0", "liblua5.3-0-dbg"], "liblua5.3.so"),
     ("lua-c++", Set::Tuning, ["liblua5.3-0", "liblua5.3-0-dbg"], "liblua5.3-c++.so"),
     ("libbfd", Set::Tuning, ["libbinutils", "libbinutils-dbg"], "libbfd-"),
+    ("dibbler-c++", Set::Tuning, ["dibbler-client", "dibbler-client-dbg"], "dibbler-client"),
     ("libm", Set::HeldOut, ["libc6", "libc6-dbg"], "libm.so.6"),
     ("libkrb5", Set::HeldOut, ["libkrb5-3", "libkrb5-dbg"], "libkrb5.so"),
     ("vsftpd", Set::HeldOut, ["vsftpd", "vsftpd-dbg"], "vsftpd"),
