@@ -1,24 +1,34 @@
 //! Names for the kernel addresses that were hit, which only this boot of this device can give.
 //!
-//! The kernel takes tens of milliseconds to print its table, longer than the rings last. So the
+//! The kernel takes tens of milliseconds to print its table, and a second on a slow board. So the
 //! table is read a step at a time, no further than needed, and kept compressed.
 
+use super::sys;
 use pocketprof_elf::FileOffset;
-use pocketprof_recording::{ModuleId, Sink, Symbol};
+use pocketprof_recording::{ModuleId, Symbol};
+use std::ffi::CStr;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 
-/// One step of reading, and one compressed block.
 const BLOCK_SYMBOLS: usize = 256;
+const STEP_LINES: usize = 512;
+/// While recording, reading takes one part in this many of the time.
+const CPU_SHARE: u64 = 16;
 /// The last function of a module has no symbol after it to say where it ends.
 const MAX_FUNCTION_BYTES: u64 = 1 << 20;
 
-/// Symbols in rising order of address, each with its distance from the one before.
+/// The sizes, then the names, of symbols that follow one another.
 struct Block {
     first: u64,
     /// The address of the symbol after its last.
     end: u64,
     packed: Box<[u8]>,
+}
+
+#[derive(Clone, Copy)]
+struct Loose {
+    address: u64,
+    name_at: usize,
 }
 
 #[derive(Default)]
@@ -34,8 +44,11 @@ pub struct KernelNames {
     table: Table,
     blocks: Vec<Block>,
     /// Symbols that are in no block yet: the kernel's latest, then all those of modules.
-    loose: Vec<(u64, String)>,
+    loose: Vec<Loose>,
+    /// Their names, each ended by a zero.
+    names: Vec<u8>,
     is_past_kernel: bool,
+    next_step_ns: u64,
     wanted: Vec<(u64, ModuleId)>,
     /// The kernel printed zeros for addresses.
     pub is_hidden: bool,
@@ -55,96 +68,112 @@ impl KernelNames {
             })
     }
 
+    /// Takes a step if one is needed and due, and returns when the next is. Steps are spaced to
+    /// take a small share of a CPU, which on a board is often the program's only one.
+    pub fn catch_up(&mut self, now_ns: u64) -> u64 {
+        if now_ns >= self.next_step_ns && self.is_behind() {
+            let cpu_ns = || sys::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID);
+            let before_ns = cpu_ns();
+            self.step();
+            self.next_step_ns = now_ns + CPU_SHARE * cpu_ns().saturating_sub(before_ns);
+        }
+        if self.is_behind() { self.next_step_ns } else { u64::MAX }
+    }
+
     pub fn step(&mut self) {
         if let Table::Unopened = self.table {
             self.table = File::open("/proc/kallsyms")
                 .map_or(Table::Read, |file| Table::Reading(BufReader::new(file)));
         }
-        let mut line = String::new();
-        for _ in 0..2 * BLOCK_SYMBOLS {
+        let mut line = Vec::new();
+        for _ in 0..STEP_LINES {
             let Table::Reading(reader) = &mut self.table else { return };
             line.clear();
-            if reader.read_line(&mut line).unwrap_or(0) == 0 {
+            if reader.read_until(b'\n', &mut line).unwrap_or(0) == 0 {
                 return self.finish();
             }
-            self.add_line(line.trim_end());
+            self.add_line(line.trim_ascii_end());
         }
     }
 
-    fn add_line(&mut self, line: &str) -> Option<()> {
-        let (address, rest) = line.split_once(' ')?;
-        let (kind, rest) = rest.split_once(' ')?;
-        let (name, module) = rest.split_once('\t').unwrap_or((rest, ""));
-        let address = u64::from_str_radix(address, 16).ok()?;
-        let is_code = matches!(kind, "t" | "T" | "w" | "W");
+    /// `ADDRESS KIND NAME`, then a tab and `[MODULE]` unless it is the kernel's own.
+    fn add_line(&mut self, line: &[u8]) -> Option<()> {
+        let (digits, rest) = line.split_at(line.iter().position(|&byte| byte == b' ')?);
+        let [_, kind, _, rest @ ..] = rest else { return None };
+        // Padding before functions, and marks between code and data, are no functions.
+        if let [b'_', b'_', b'p', b'f', b'x', b'_', ..] | [b'$' | b'.', ..] = rest {
+            return None;
+        }
+        let address = u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()?;
+        let is_code = matches!(kind, b't' | b'T' | b'w' | b'W');
         if is_code && address == 0 {
             (self.is_hidden, self.table) = (true, Table::Read);
             return None;
         }
-        // Padding before functions, and marks between code and data, are no functions.
-        if name.starts_with("__pfx_") || name.starts_with("__cfi_") || name.starts_with(['$', '.'])
-        {
-            return None;
-        }
-        if !module.is_empty() && !self.is_past_kernel {
+        let in_module = rest.ends_with(b"]");
+        let name = if in_module { rest.split(|&byte| byte == b'\t').next()? } else { rest };
+        if in_module && !self.is_past_kernel {
             self.pack();
             self.loose.clear();
             self.is_past_kernel = true;
         }
         // A symbol with no name only ends the function before it.
-        let ends_code = !is_code || name == "_etext" || name == "_einittext";
-        let name = if ends_code { "" } else { name };
-        let last = self.loose.last_mut().filter(|_| !self.is_past_kernel);
-        match last {
-            Some((_, last)) if last.is_empty() && ends_code => {}
-            Some((at, last)) if *at == address => {
-                if !ends_code && (last.is_empty() || is_section_mark(last)) {
-                    *last = name.into();
-                }
+        let ends_code = !is_code || matches!(name, b"_etext" | b"_einittext");
+        if let Some(&last) = self.loose.last().filter(|_| !self.is_past_kernel) {
+            let (last_name, is_alias) = (self.name(last), last.address == address);
+            let replaces_last = is_alias && (last_name.is_empty() || is_section_mark(last_name));
+            if ends_code && (is_alias || last_name.is_empty()) || is_alias && !replaces_last {
+                return None;
             }
-            _ => self.loose.push((address, name.into())),
+            self.loose.truncate(self.loose.len() - usize::from(replaces_last));
         }
+        self.loose.push(Loose { address, name_at: self.names.len() });
+        self.names.extend_from_slice(if ends_code { b"" } else { name });
+        self.names.push(0);
         if !self.is_past_kernel && self.loose.len() > BLOCK_SYMBOLS {
             self.pack();
         }
         Some(())
     }
 
-    fn finish(&mut self) {
-        self.table = Table::Read;
-        // Modules list their symbols in no order.
-        let sorted: std::collections::BTreeMap<u64, String> = self.loose.drain(..).rev().collect();
-        for symbol in sorted {
-            self.loose.push(symbol);
-            if self.loose.len() > BLOCK_SYMBOLS {
-                self.pack();
-            }
-        }
-        self.pack();
-        self.loose = Vec::new();
+    fn name(&self, symbol: Loose) -> &[u8] {
+        CStr::from_bytes_until_nul(&self.names[symbol.name_at..]).map_or(&[], CStr::to_bytes)
     }
 
-    /// Moves all loose symbols but the last, which ends the one before it, to a block.
+    fn finish(&mut self) {
+        // Modules list their symbols in no order.
+        self.loose.sort_unstable_by_key(|symbol| (symbol.address, symbol.name_at));
+        self.loose.dedup_by_key(|symbol| symbol.address);
+        self.pack();
+        (self.table, self.loose, self.names) = (Table::Read, Vec::new(), Vec::new());
+    }
+
+    /// Moves all loose symbols but the last, which ends the one before it, to blocks.
     fn pack(&mut self) {
-        let Some(last) = self.loose.pop() else { return };
-        if let Some(&(first, _)) = self.loose.first() {
-            let ends = self.loose.iter().skip(1).map(|symbol| symbol.0).chain([last.0]);
-            let mut bytes = Vec::new();
-            for ((start, _), end) in self.loose.iter().zip(ends) {
-                bytes.extend((end.wrapping_sub(*start).min(u32::MAX.into()) as u32).to_ne_bytes());
-            }
-            bytes.resize(4 * BLOCK_SYMBOLS, 0);
-            for (_, name) in self.loose.drain(..) {
-                bytes.extend(name.bytes().chain([0]));
+        let Some((&last, rest)) = self.loose.split_last() else { return };
+        for (symbols, ends) in rest.chunks(BLOCK_SYMBOLS).zip(self.loose[1..].chunks(BLOCK_SYMBOLS))
+        {
+            let mut bytes = vec![0; 4 * BLOCK_SYMBOLS];
+            for ((&symbol, end), index) in symbols.iter().zip(ends).zip(0..) {
+                let size = end.address.wrapping_sub(symbol.address).min(u32::MAX.into()) as u32;
+                bytes[4 * index..][..4].copy_from_slice(&size.to_ne_bytes());
+                bytes.extend_from_slice(self.name(symbol));
+                bytes.push(0);
             }
             let packed = lz4_flex::block::compress_prepend_size(&bytes).into();
-            self.blocks.push(Block { first, end: last.0, packed });
+            self.blocks.push(Block {
+                first: symbols[0].address,
+                end: ends[ends.len() - 1].address,
+                packed,
+            });
         }
-        self.loose.push(last);
+        self.names.drain(..last.name_at);
+        self.loose.clear();
+        self.loose.push(Loose { name_at: 0, ..last });
     }
 
     /// Names the wanted addresses that the table so far covers.
-    pub fn resolve(&mut self, sink: &mut dyn Sink) {
+    pub fn resolve(&mut self, each: &mut dyn FnMut(ModuleId, &Symbol)) {
         for block in &self.blocks {
             let is_inside =
                 |&mut (at, _): &mut (u64, ModuleId)| (block.first..block.end).contains(&at);
@@ -163,7 +192,7 @@ impl KernelNames {
                     hit.filter(|_| !name.is_empty() && size <= MAX_FUNCTION_BYTES)
                 {
                     let name = String::from_utf8_lossy(name).into_owned();
-                    sink.symbol(module, &Symbol { start: FileOffset(start), size, name });
+                    each(module, &Symbol { start: FileOffset(start), size, name });
                 }
                 start += size;
             }
@@ -175,8 +204,49 @@ impl KernelNames {
 }
 
 /// Such as `_stext` and `__irqentry_text_start`, which share an address with a real function.
-fn is_section_mark(name: &str) -> bool {
-    ["text", "text_start", "text_end"]
-        .iter()
-        .any(|end| name.starts_with('_') && name.ends_with(end))
+fn is_section_mark(name: &[u8]) -> bool {
+    name.starts_with(b"_")
+        && ["text", "text_start", "text_end"].iter().any(|end| name.ends_with(end.as_bytes()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names_at(table: &str, addresses: &[u64]) -> Vec<(u64, u64, String)> {
+        let mut names = KernelNames::default();
+        table.lines().for_each(|line| _ = names.add_line(line.as_bytes()));
+        names.finish();
+        addresses.iter().for_each(|&address| names.want(ModuleId(1), FileOffset(address)));
+        let mut found = Vec::new();
+        names.resolve(&mut |_, symbol| {
+            found.push((symbol.start.0, symbol.size, symbol.name.clone()))
+        });
+        found
+    }
+
+    #[test]
+    fn functions_end_where_the_next_symbol_or_the_code_does() {
+        let table = "0010 A per_cpu\n1000 T _stext\n1000 t first\n1000 T alias\n10f0 T __pfx_second\n\
+                     1100 W second\n1200 T _etext\n2000 D data\n2100 d more\n\
+                     9100 t late\t[b]\n9000 t early\t[b]\n9040 t $a\t[b]\n9200 d table\t[b]\n";
+        let found = names_at(table, &[0x1000, 0x11ff, 0x1200, 0x3000, 0x9050, 0x9100, 0x9200]);
+        let expected = [(0x1000, "first"), (0x1100, "second"), (0x9000, "early"), (0x9100, "late")];
+        assert_eq!(found, expected.map(|(start, name)| (start, 0x100, name.to_owned())));
+    }
+
+    #[test]
+    fn no_symbol_is_lost_between_blocks() {
+        let line = |index: u64| {
+            format!("{:x} t f{index}{}\n", 16 * index, if index > 600 { "\t[m]" } else { "" })
+        };
+        let table = (1..1300).map(line).collect::<String>();
+        let inside: Vec<u64> = (1..1299).filter(|&index| index != 600).collect();
+        let found =
+            names_at(&table, &inside.iter().map(|index| 16 * index + 15).collect::<Vec<_>>());
+        assert_eq!(
+            found,
+            inside.iter().map(|index| (16 * index, 16, format!("f{index}"))).collect::<Vec<_>>()
+        );
+    }
 }

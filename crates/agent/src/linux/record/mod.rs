@@ -119,13 +119,10 @@ impl Session<'_> {
                 self.recorder.sampler.set_sampling(true);
                 starts_later = false;
             }
-            let kernel_names = &mut self.recorder.capture.system.kernel;
-            if kernel_names.is_behind() {
-                kernel_names.step();
-            } else {
-                let wake_ns = next_tick_ns.min(if starts_later { start_ns } else { end_ns });
-                sys::wait_readable(&fds, wake_ns.saturating_sub(now_ns));
-            }
+            let names_ns = self.recorder.capture.system.kernel.catch_up(now_ns);
+            let wake_ns =
+                next_tick_ns.min(names_ns).min(if starts_later { start_ns } else { end_ns });
+            sys::wait_readable(&fds, wake_ns.saturating_sub(now_ns));
             let was_signalled = self.signals.arrived();
             if was_signalled {
                 self.stop = self.signals.take();

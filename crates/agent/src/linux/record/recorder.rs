@@ -154,7 +154,10 @@ impl Recorder {
     }
 
     fn write_names_and_losses(&mut self, is_last: bool) {
-        self.capture.system.kernel.resolve(&mut self.writer);
+        self.capture
+            .system
+            .kernel
+            .resolve(&mut |module, symbol| self.writer.symbol(module, symbol));
         self.capture.system.jit.resolve(is_last, &mut self.writer);
         if self.sampler.losses != self.written_losses {
             self.written_losses = self.sampler.losses;
