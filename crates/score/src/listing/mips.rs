@@ -25,6 +25,7 @@ pub(super) fn meaning(line: &Line) -> Meaning {
         ("j" | "b", Some(target)) => Flow::Jump(target),
         ("jr" | "jrc", _) => Flow::Indirect,
         ("break", _) => Flow::Trap,
+        ("teq", _) if line.operands.starts_with("zero,zero") => Flow::Trap,
         (_, Some(target)) if name.starts_with('b') => Flow::Branch(target),
         _ => Flow::Next,
     };

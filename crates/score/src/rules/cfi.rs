@@ -1,9 +1,11 @@
 //! The compiler's own account of each function's frames, read with gimli and nothing of ours.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use gimli::{BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EndianSlice, RegisterRule};
 use gimli::{RunTimeEndian, UnwindContext, UnwindSection};
-use object::{Object, ObjectSection};
+use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 
 use super::state::{Followed, Place};
 
@@ -52,6 +54,17 @@ pub fn functions(elf: &[u8], followed: Followed) -> Result<Vec<Function>> {
     }
     // The linker leaves the entries of discarded functions at address zero.
     functions.retain(|function| function.start > 1);
+    // It points those of discarded C++ duplicates at the copy that it kept, whose code may differ.
+    let is_cxx = |symbol: &object::Symbol| symbol.name().is_ok_and(|name| name.starts_with("_Z"));
+    let symbols = file.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text).filter(is_cxx);
+    let cxx: BTreeMap<_, _> =
+        symbols.map(|symbol| (symbol.address() & !1, symbol.size())).collect();
+    functions.retain(|&Function { start, end, .. }| match cxx.range(..=start).next_back() {
+        Some((&address, &size)) if start < address + size => {
+            (start, end) == (address, address + size)
+        }
+        _ => true,
+    });
     functions.sort_by_key(|function| function.start);
     functions.dedup_by_key(|function| function.start);
     Ok(functions)
