@@ -138,6 +138,7 @@ impl Image {
             tables.start.or(Some(tables.floor)),
             entry.as_ref().map(|entry| entry.start.into()),
             self.headers.text.map(|text| text.address.0),
+            Some(self.headers.entry.0 & !1),
         ];
         let floors =
             floors.into_iter().flatten().filter(|floor| (1..=site.probe()).contains(floor));

@@ -3,18 +3,22 @@
 //! It needs no function start, so it serves linker stubs, the kernel's helpers and odd assembly.
 
 use super::shape::{Place, Shape};
-use super::state::{LINK, State, Value};
+use super::state::{LINK, State, Value, members};
 use super::trace::{Tracer, Via};
 use crate::Rule;
-use crate::decode::{Isa, Reach};
+use crate::decode::{Isa, Op, Reach};
 use alloc::vec::Vec;
 
 /// How many calls and cases to go on from, before giving up.
 const MAX_ATTEMPTS: usize = 64;
 
+const MAX_STORES: usize = 256;
+
 impl Tracer<'_, '_> {
     pub fn rule_from_return(&mut self, isa: Isa, address: u32, is_return: bool) -> Rule {
         self.restart(isa, address, true);
+        self.memory.stored.clear();
+        self.memory.written = if is_return { !isa.convention().preserved } else { 0 };
         let mut state = State::entry(isa, address);
         if is_return {
             state.return_from_call();
@@ -46,6 +50,26 @@ impl Tracer<'_, '_> {
         Rule::Unknown
     }
 
+    /// A slot that is filled on the way does not hold its word yet.
+    pub(super) fn note_writes(&mut self, op: Op, state: &State) {
+        let memory = &mut *self.memory;
+        if let Op::Store { registers, base, offset } = op
+            && let Value::Frame(base) = state.get(base)
+        {
+            let mut slot = base.wrapping_add(offset);
+            for register in members(registers) {
+                let is_intact = memory.written >> register & 1 == 0;
+                if slot >= 0 && memory.stored.len() < MAX_STORES {
+                    memory
+                        .stored
+                        .push((slot, if is_intact { Place::In(register) } else { Place::Lost }));
+                }
+                slot = slot.wrapping_add(state.convention.word_bytes);
+            }
+        }
+        memory.written |= op.written();
+    }
+
     /// Notes what a jump out of the function says of the frame. `returned_to` is where it goes, or
     /// `None` if it may be a tail call.
     pub(super) fn answer(&mut self, returned_to: Option<Value>, reach: Reach, state: &State) {
@@ -54,7 +78,10 @@ impl Tracer<'_, '_> {
             Value::Entry(own) if own == index => {
                 Place::In(state.convention.followed[usize::from(index)])
             }
-            Value::Slot(slot) if (0..size).contains(&slot) => Place::Slot(slot - size),
+            Value::Slot(slot) if (0..size).contains(&slot) => {
+                let stored = self.memory.stored.iter().find(|stored| stored.0 == slot);
+                stored.map_or(Place::Slot(slot - size), |stored| stored.1)
+            }
             _ => Place::Lost,
         };
         let return_address = match (returned_to, place(state.followed(LINK), LINK)) {

@@ -88,20 +88,23 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
             has_lost_register: false,
             extent,
         };
-        explorer.try_from(start, State::entry(isa, start), |_, _| true).then_some(())?;
+        let mut state = State::entry(isa, start);
+        state.may_be_root = start == explorer.tracer.entry;
+        explorer.try_from(start, state, |_, _| true).then_some(())?;
 
         // Only a function that loses it at once is believed to.
         let lost_link = explorer
             .edges
             .iter()
-            .any(|edge| explorer.tracer.state(edge.state).place(LINK) == Place::Lost);
+            .map(|edge| explorer.tracer.state(edge.state))
+            .any(|state| !state.is_root && state.place(LINK) == Place::Lost);
         explorer.tracer.may_lose_link &= lost_link;
         explorer.has_lost_register = explorer.tracer.found.loses_register;
         let mut gap = start;
         loop {
             gap = explorer.next_gap(gap);
             let Extent { is_doubtful, is_proven, .. } = explorer.extent;
-            if explorer.tracer.budget == 0 || is_doubtful && !is_proven && !is_true_start {
+            if explorer.tracer.spend().is_err() || is_doubtful && !is_proven && !is_true_start {
                 return None;
             }
             if explorer.follow_an_edge(gap) {

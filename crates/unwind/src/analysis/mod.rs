@@ -14,8 +14,8 @@ mod switch;
 mod trace;
 mod transfer;
 
-use crate::Rule;
 use crate::decode::{Isa, Text, typical_arm_words};
+use crate::{Rule, Saved};
 use alloc::collections::VecDeque;
 use search::{Function, Query};
 use trace::{Evidence, Memory, Tracer};
@@ -111,6 +111,11 @@ impl Analyser {
             answer.start = Some(extent.start).filter(|_| *has_true_start);
             answer.is_proven = extent.is_proven && answer.rule != Rule::Unknown;
             question.isa = extent.isa;
+        }
+        // The call has overwritten the link register.
+        let link = Saved::In(question.isa.convention().followed[0]);
+        if is_return && matches!(answer.rule, Rule::Step(step) if step.return_address == link) {
+            (answer.rule, answer.is_proven) = (Rule::Unknown, false);
         }
         if answer.rule == Rule::Unknown {
             tracer.budget = AHEAD_BUDGET;

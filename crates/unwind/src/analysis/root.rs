@@ -32,13 +32,13 @@ pub(super) fn is_process_root(
         }
         match instruction.flow {
             _ if instruction.ops().iter().any(saves_link) => return false,
-            Flow::Call(_) if is_return && cursor.address != address => {}
-            // musl's MIPS code calls over the words that it finds the GOT by.
+            // musl's MIPS code starts with a call over the words that it finds the GOT by.
             Flow::Call(Some(target))
-                if target.wrapping_sub(cursor.address) < 32 && isa == Isa::Mips =>
+                if (isa, instruction.address) == (Isa::Mips, entry) && target > entry =>
             {
                 cursor.address = target;
             }
+            Flow::Call(_) if is_return && cursor.address != address => {}
             Flow::Call(_) => return is_return || address < cursor.address,
             Flow::Indirect(register, reach) if register == link || reach == Reach::Away => {
                 return false;

@@ -60,15 +60,15 @@ pub(super) struct State {
     pub table: Table,
     /// The number of cases that the last range check allowed, or zero.
     pub limit: u32,
-    /// Whether the path has made a `clone` call, after which it may be a new thread.
-    pub has_cloned: bool,
+    /// The path comes from the entry point or a `clone` call, so a thread may start on it.
+    pub may_be_root: bool,
     pub is_root: bool,
     /// The tracer's number for [`State::shape`], or zero after any change to that.
     pub shape_id: u16,
 }
 
 /// The numbers in a set of registers, lowest first.
-fn members(mut set: u32) -> impl Iterator<Item = u8> {
+pub(super) fn members(mut set: u32) -> impl Iterator<Item = u8> {
     core::iter::from_fn(move || {
         let lowest = (set != 0).then_some(set.trailing_zeros() as u8);
         set &= set.wrapping_sub(1);
@@ -90,7 +90,7 @@ impl State {
             sp_slot: None,
             table: Table::default(),
             limit: 0,
-            has_cloned: false,
+            may_be_root: false,
             is_root: false,
             shape_id: 0,
         };
@@ -260,8 +260,8 @@ impl State {
 
     /// Whether the paths that start from the two states would be traced alike.
     pub fn is_like(&self, other: &State) -> bool {
-        (self.known, self.slots, self.limit, self.has_cloned, self.is_root)
-            == (other.known, other.slots, other.limit, other.has_cloned, other.is_root)
+        (self.known, self.slots, self.limit, self.may_be_root, self.is_root)
+            == (other.known, other.slots, other.limit, other.may_be_root, other.is_root)
             && members(self.known).all(|register| self.get(register) == other.get(register))
     }
 

@@ -79,6 +79,9 @@ pub(super) struct Memory {
     pub branches: Vec<(u32, State)>,
     /// In a search for the return, the frame at the start as each path tells it.
     pub answers: Vec<Shape>,
+    /// In such a search, the registers written so far, and the slots with where their words were.
+    pub written: u32,
+    pub stored: Vec<(i32, Place)>,
 }
 
 pub(super) struct Tracer<'a, 'b> {
@@ -224,18 +227,18 @@ impl Tracer<'_, '_> {
     #[inline]
     pub fn shape_id(&mut self, state: &mut State) -> Result<u16, Fault> {
         if state.shape_id == 0 {
-            state.shape_id = self.intern(state.shape(), state.has_cloned)?;
+            state.shape_id = self.intern(state.shape(), state.may_be_root)?;
         }
         Ok(state.shape_id)
     }
 
     #[inline(never)]
-    fn intern(&mut self, shape: Shape, has_cloned: bool) -> Result<u16, Fault> {
-        if shape.sp > Some(0) && !self.seeks_return && !has_cloned {
+    fn intern(&mut self, shape: Shape, may_be_root: bool) -> Result<u16, Fault> {
+        if shape.sp > Some(0) && !self.seeks_return && !may_be_root {
             return Err(Fault::Unbalanced);
         }
         self.found.uses_fp |= shape.sp.is_none();
-        self.found.loses_register |= !shape.is_root && shape.saved[1..].contains(&Place::Lost);
+        self.found.loses_register |= !may_be_root && shape.saved[1..].contains(&Place::Lost);
         let shapes = &mut self.memory.shapes;
         let index = shapes.iter().rposition(|known| *known == shape).unwrap_or(shapes.len());
         if index == MAX_SHAPES {
@@ -302,6 +305,9 @@ impl Tracer<'_, '_> {
                 }
                 _ => {}
             }
+            if self.seeks_return {
+                self.note_writes(op, state);
+            }
             state.execute(op, self.text)?;
         }
         Ok(())
@@ -311,7 +317,7 @@ impl Tracer<'_, '_> {
     fn system_call(&mut self, next: u32, state: &mut State) -> bool {
         let convention = state.convention;
         let number = state.get(convention.call_number);
-        state.has_cloned |= number == Value::Constant(convention.clone_number);
+        state.may_be_root |= number == Value::Constant(convention.clone_number);
         state.kill(state.convention.results);
         let is_final = convention.final_numbers.iter().any(|&last| number == Value::Constant(last));
         // The compiler does not know that, and may have put a loop around it.

@@ -131,7 +131,7 @@ impl Tracer<'_, '_> {
             && pushed_for_hook == 0
             && state.place(LINK) == Place::Lost
         {
-            if state.has_cloned {
+            if state.may_be_root {
                 (state.is_root, state.shape_id) = (true, 0);
             } else if !self.may_lose_link {
                 return Err(Fault::Stray);
@@ -140,7 +140,7 @@ impl Tracer<'_, '_> {
         // The last cell of a call holds the frame as the callee's return address sees it.
         let last = next.wrapping_sub(2);
         let flags = self.memory.cells.get(last).0 & (Cell::INSIDE | Cell::DELAY_SLOT);
-        if flags != 0 {
+        if flags != 0 || state.is_root {
             self.mark(last, 2, state, flags)?;
         }
         if pushed_for_hook != 0 {
@@ -266,6 +266,8 @@ impl Tracer<'_, '_> {
         } else if state.is_frameless() {
             self.found.leaves = true;
             self.found.returns |= reach == Reach::Away;
+        } else if reach == Reach::Away && self.isa == Isa::Arm && state.sp() == Some(-4) {
+            // The PLT's first entry leaves for the resolver with lr pushed.
         } else if reach == Reach::Away {
             return Err(Fault::Stray);
         } else {

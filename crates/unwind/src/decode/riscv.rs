@@ -8,6 +8,9 @@ const SP: u8 = 2;
 /// The link register of calls to millicode.
 const T0: u8 = 5;
 
+/// `ld t0, 8(t0)`, just before the PLT's first entry jumps to the resolver.
+const LOAD_LINK_MAP: u32 = 0x0082_b283;
+
 /// Lowers sp in any of three encodings, calls millicode to do so, or starts a PLT stub.
 pub(super) fn is_prologue(text: &mut Text, address: u32) -> bool {
     const JALR_T1_T3: u32 = 0x000e_0367;
@@ -55,6 +58,8 @@ pub(super) fn decode(text: &mut Text, at: u32, out: &mut Instruction) {
             if before.field(0, 12) == u32::from(left) << 7 | 0x17 {
                 let from = at.wrapping_sub(4).wrapping_add(before.0 & !0xfff);
                 direct(to, from.wrapping_add_signed(immediate), out);
+            } else if before.0 == LOAD_LINK_MAP {
+                out.flow = Flow::Indirect(left, Reach::Away);
             } else {
                 indirect(to, left, out);
             }
