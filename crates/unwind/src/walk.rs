@@ -123,14 +123,6 @@ pub fn walk(
         registers.pc &= address_mask;
         // Thread libraries and language runtimes start a stack with a null return address.
         if registers.pc == 0 {
-            // But a slot that an interrupted function has yet to fill may hold anything.
-            return if is_return || abi.link.is_none() {
-                WalkEnd::Root
-            } else {
-                WalkEnd::BadCaller
-            };
-        }
-        if machine.arch == Arch::Riscv && is_start_of_process(machine, stack, caller_sp).is_some() {
             return WalkEnd::Root;
         }
         (sp, is_return) = (caller_sp, true);
@@ -144,26 +136,6 @@ pub(crate) fn address_mask(machine: Machine, frames: &(impl Frames + ?Sized)) ->
         Arch::Aarch64 => u64::MAX >> (frames.highest_address() | 1).leading_zeros(),
         _ => u64::MAX,
     }
-}
-
-/// Whether `sp` points at what the kernel starts a process with: `argc`, the arguments, the
-/// environment and the auxiliary vector.
-///
-/// On RISC-V, musl gets from there to the caller of `main` by tail calls, which leaves that with
-/// the return address of the dynamic linker's last call.
-#[inline]
-fn is_start_of_process(machine: Machine, stack: Stack, sp: u64) -> Option<()> {
-    const MAX_ARGUMENTS: u64 = 4096;
-    const MAX_AUXILIARY_TYPE: u64 = 64;
-    let mut words = (0..).map_while(|index| stack.word(machine, sp.wrapping_add(8 * index)));
-    let count = words.next().filter(|count| (1..MAX_ARGUMENTS).contains(count))?;
-    let mut previous = sp;
-    for _ in 0..count {
-        previous = words.next().filter(|&argument| argument > previous)?;
-    }
-    words.next().filter(|&end| end == 0)?;
-    words.find(|&variable| variable < MAX_ARGUMENTS).filter(|&end| end == 0)?;
-    words.next().filter(|kind| (1..MAX_AUXILIARY_TYPE).contains(kind)).map(drop)
 }
 
 /// With the largest vector registers, a signal frame is about this long.
