@@ -148,7 +148,7 @@ impl<'a> Walker<'a> {
                 })
             }
         };
-        if entry.rule == Rule::NotCaller {
+        if !entry.rule.is_frame() {
             return entry.rule;
         }
         entry.id = id;

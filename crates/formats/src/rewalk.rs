@@ -126,12 +126,9 @@ impl Frames for Walker<'_, '_, '_> {
             };
             let offset = FileOffset(offset.0 & !u64::from(self.machine.arch.has_mode_bit()));
             let location = convert::location(module, offset, pc.is_return, info);
-            (
-                info.rule,
-                (info.rule != Rule::NotCaller).then(|| self.builder.intern_location(&location)),
-            )
+            (info.rule, info.rule.is_frame().then(|| self.builder.intern_location(&location)))
         });
-        self.frames.push(location?);
+        self.frames.extend(location);
         Some(rule)
     }
 

@@ -1,6 +1,6 @@
 //! One program or library, and the order in which its sources of rules are asked.
 
-use crate::analysis::{Analyser, Question};
+use crate::analysis::{self, Analyser, Question};
 use crate::cfi::{self, Lookup, Table};
 use crate::code::Code;
 use crate::decode::{self, Blocks, Isa, Text};
@@ -125,6 +125,9 @@ impl Image {
         if is_return && decode::call_before(&mut text, isa, address).is_none() {
             return Some((Rule::NotCaller, None));
         }
+        if is_return && analysis::starts_program(&mut text, isa, address) {
+            return Some((Rule::BeyondRoot, None));
+        }
         // Tables are right at calls. Elsewhere many are not: clang long left out epilogues.
         match tables.rule {
             Rule::Unknown => {}
@@ -150,22 +153,19 @@ impl Image {
         let answer = scratch.analyser.answer(&mut text, question);
         let start = tables.start.or(answer.start.map(|start| text.full_address(start)));
 
+        // A later function may only have inherited the entry. One with landing pads is seldom last.
+        let is_own = |entry: &exidx::Entry| match answer.start {
+            Some(start) if start == entry.start => true,
+            start => answer.rule == Rule::Unknown && (start.is_none() || entry.may_catch(code)),
+        };
         let rule = match (answer.rule, tables.rule) {
             (rule, _) if answer.is_proven => rule,
             (_, Rule::Step(_)) if !is_return => tables.rule,
-            (Rule::Root, _) => Rule::Root,
-            (rule, _) if !is_return => rule,
-            // A later function may only have inherited the entry.
-            (rule, _) => match entry
-                .filter(|entry| answer.start.is_none_or(|start| start == entry.start))
-                .and_then(|entry| entry.rule(code))
-            {
-                Some(described) if rule == Rule::Unknown || answer.start.is_some() => described,
-                _ if rule == Rule::Unknown && isa == Isa::Aarch64 => {
-                    Rule::FramePointer { prologue_distance: None }
-                }
-                _ => rule,
-            },
+            (rule, _) if !is_return || rule == Rule::Root => rule,
+            (Rule::Unknown, _) if isa == Isa::Aarch64 => {
+                Rule::FramePointer { prologue_distance: None }
+            }
+            (rule, _) => entry.filter(is_own).and_then(|entry| entry.rule(code)).unwrap_or(rule),
         };
         Some((rule, start))
     }

@@ -18,12 +18,19 @@ pub enum Rule {
     UncheckedFramePointer,
     /// The address was given as a return address, but no call precedes it.
     NotCaller,
+    /// The address is a stale return address that a thread's first function was entered with.
+    BeyondRoot,
     Unknown,
 }
 
 const _: () = assert!(size_of::<Rule>() == 20);
 
 impl Rule {
+    /// Whether the address that has this rule belongs in a stack.
+    pub fn is_frame(&self) -> bool {
+        !matches!(self, Rule::NotCaller | Rule::BeyondRoot)
+    }
+
     pub fn is_guess(&self) -> bool {
         matches!(self, Rule::FramePointer { .. } | Rule::UncheckedFramePointer)
     }

@@ -39,8 +39,8 @@ pub enum Call {
 
 /// The process being walked. Its owner caches the rules and collects the frames.
 pub trait Frames {
-    /// Adds the next frame outward and returns its rule; or adds nothing, if `pc` is not in code
-    /// or its rule is [`Rule::NotCaller`].
+    /// Returns the rule at `pc`, or `None` if that is not in code. Adds `pc` as the next frame
+    /// outward if the rule [is that of a frame](Rule::is_frame).
     fn push(&mut self, pc: Pc, sp: u64) -> Option<Rule>;
 
     fn call_before(&mut self, address: RuntimeAddr) -> Call;
@@ -84,7 +84,7 @@ pub fn walk(
         let Some(abi) = abi else { return WalkEnd::NoRule };
         let step = match rule {
             Rule::Step(step) => Ok(step),
-            Rule::Root => Err(WalkEnd::Root),
+            Rule::Root | Rule::BeyondRoot => Err(WalkEnd::Root),
             Rule::Unknown => Err(WalkEnd::NoRule),
             Rule::NotCaller => Err(WalkEnd::BadCaller),
             Rule::FramePointer { .. } | Rule::UncheckedFramePointer => {

@@ -92,7 +92,7 @@ impl Frames for Space {
         if rule == Rule::NotCaller {
             return None;
         }
-        self.walked.push((pc, rule));
+        self.walked.extend(rule.is_frame().then_some((pc, rule)));
         Some(rule)
     }
 

@@ -18,6 +18,7 @@ const MAX_HOLE_BYTES: u32 = 8 << 10;
 const MAX_PADDING_BYTES: u32 = 128;
 const MAX_WRAPPER_INSTRUCTIONS: u32 = 12;
 const MAX_CALLS_AHEAD: usize = 12;
+const MAX_STUB_INSTRUCTIONS: u32 = 3;
 const MAX_GUESSES: usize = 3;
 /// So many jumps through pointers show a threaded interpreter.
 const MANY_GOTOS: u32 = 3;
@@ -40,7 +41,7 @@ pub(super) struct Extent {
     pub may_go_on: bool,
     pub has_frame: bool,
     pub tail_call: Option<u32>,
-    uses_fp: bool,
+    needs_fp: bool,
 }
 
 pub(super) struct Explorer<'t, 'a, 'b> {
@@ -75,7 +76,7 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
             may_go_on: false,
             has_frame: false,
             tail_call: None,
-            uses_fp: false,
+            needs_fp: false,
         };
         let (edges, switches, calls) = Default::default();
         let mut explorer = Explorer {
@@ -165,7 +166,7 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
         let (extent, memory) = (&mut self.extent, &self.tracer.memory);
         extent.is_proven |=
             found.returns || has_frame && (found.leaves || found.tail_call.is_some());
-        extent.uses_fp |= found.uses_fp;
+        extent.needs_fp |= found.needs_fp;
         extent.tail_call = extent.tail_call.or(found.tail_call);
         self.gotos += u32::from(found.has_goto);
 
@@ -173,7 +174,7 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
             let frame = |state: u8| {
                 let shape =
                     memory.shapes[usize::from(memory.states[usize::from(state)].shape_id) - 1];
-                (shape.fp.filter(|_| extent.uses_fp).ok_or(shape.sp), shape.saved[0])
+                (shape.fp.filter(|_| extent.needs_fp).ok_or(shape.sp), shape.saved[0])
             };
             if list.len() < MAX_GUESSES && list.iter().all(|&old| frame(old) != frame(new)) {
                 list.push(new);
@@ -304,9 +305,6 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
     /// Supposes that a switch, an exception or a far branch leads to `gap`, in each frame that
     /// they could. Returns whether one fits.
     fn guess(&mut self, gap: u32) -> bool {
-        if self.extent.isa == Isa::Thumb && may_be_arm(self.tracer.text, gap) {
-            return false;
-        }
         let was_doubtful = self.extent.is_doubtful;
         let switch_count = self.switches.len();
         let fits = (0..switch_count + self.calls.len()).any(|index| {
@@ -325,8 +323,13 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
         let (is_inner, is_frameless) = (self.code_after(gap).is_some(), state.is_frameless());
         let is_arm = matches!(self.extent.isa, Isa::Arm | Isa::Thumb);
         let may_catch = self.tracer.may_catch && !self.follows_data(gap);
+        let may_be_arm = self.extent.isa == Isa::Thumb && may_be_arm(self.tracer.text, gap);
         let mut only_calls = false;
         let is_kept = self.try_from(gap, state.clone(), |this, found| {
+            // Read as Thumb, ARM code is full of branches, and sooner or later one hits our code.
+            if may_be_arm && found.instructions > MAX_STUB_INSTRUCTIONS {
+                return false;
+            }
             if this.is_unsaved(found) || is_frameless {
                 return is_frameless && (found.joins || is_inner);
             }
@@ -385,7 +388,7 @@ impl Tracer<'_, '_> {
             }
             let shape = id.map(|id| self.memory.shapes[usize::from(id) - 1]);
             let rule =
-                shape.map_or(Rule::Unknown, |s| s.rule(extent.isa.convention(), extent.uses_fp));
+                shape.map_or(Rule::Unknown, |s| s.rule(extent.isa.convention(), extent.needs_fp));
             if rows.last().is_none_or(|last| last.1 != rule) {
                 rows.push((address, rule));
             }

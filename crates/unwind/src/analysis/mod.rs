@@ -17,6 +17,7 @@ mod transfer;
 use crate::decode::{Isa, Text, typical_arm_words};
 use crate::{Rule, Saved};
 use alloc::collections::VecDeque;
+pub(crate) use root::starts_program;
 use search::{Function, Query};
 use trace::{Evidence, Memory, Tracer};
 

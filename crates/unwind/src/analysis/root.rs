@@ -1,11 +1,12 @@
 //! Recognises the code that processes and threads start in.
 
-use crate::decode::{Cursor, Delay, Flow, Isa, Op, Reach, Text};
+use crate::decode::{Convention, Cursor, Delay, Flow, Isa, Op, Reach, Text};
 
 /// Start-up code makes its last call within this many bytes.
 const MAX_ENTRY_BYTES: u32 = 192;
 /// A thread's first code ends it within this many instructions of its function's return.
 const MAX_EXIT_INSTRUCTIONS: usize = 5;
+const MAX_START_INSTRUCTIONS: usize = 12;
 
 /// Whether `address` is in the code at the file's entry point, and that code has no caller.
 ///
@@ -44,6 +45,28 @@ pub(super) fn is_process_root(
                 return false;
             }
             _ => {}
+        }
+    }
+    false
+}
+
+/// Whether the code at `address` resets sp and jumps away, as musl's dynamic linker does to start
+/// the program.
+///
+/// On RISC-V only tail calls lead from there to the caller of `main`, which is thus left with the
+/// return address of the dynamic linker's last call.
+pub(crate) fn starts_program(text: &mut Text, isa: Isa, address: u32) -> bool {
+    let Convention { sp, frame_pointer, .. } = *isa.convention();
+    let mut cursor = Cursor::new(isa, address);
+    let mut sets_sp = false;
+    for _ in (0..MAX_START_INSTRUCTIONS).filter(|_| isa == Isa::Riscv) {
+        let instruction = cursor.next(text);
+        match (instruction.flow, instruction.ops()) {
+            (Flow::Next, &[Op::Add { to, from, amount: 0 }]) => {
+                sets_sp = to == sp && from != frame_pointer
+            }
+            (Flow::Next, _) => sets_sp = false,
+            (flow, _) => return sets_sp && matches!(flow, Flow::Indirect(2.., _)),
         }
     }
     false

@@ -26,12 +26,12 @@ pub(super) struct Shape {
 impl Shape {
     pub const ROOT: Shape = Shape { sp: None, fp: None, saved: [Place::Lost; 3], is_root: true };
 
-    /// In a function that `uses_fp`, sp may differ on paths that look the same to us.
-    pub fn rule(&self, convention: &Convention, uses_fp: bool) -> Rule {
+    /// In a function that `needs_fp`, sp may differ on paths that look the same to us.
+    pub fn rule(&self, convention: &Convention, needs_fp: bool) -> Rule {
         let (register, offset) = match (self.sp, self.fp) {
             _ if self.is_root => return Rule::Root,
             _ if self.saved[0] == Place::Lost => return Rule::Unknown,
-            (sp, Some(fp)) if uses_fp || sp.is_none() => (convention.frame_pointer, fp),
+            (sp, Some(fp)) if needs_fp || sp.is_none() => (convention.frame_pointer, fp),
             (Some(sp), _) => (convention.sp, sp),
             _ => return Rule::Unknown,
         };

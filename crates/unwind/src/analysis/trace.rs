@@ -59,8 +59,8 @@ pub(super) struct Evidence {
     /// One overwrote a frame register that it had not saved.
     pub loses_register: bool,
     pub instructions: u32,
-    /// One set sp from the frame pointer, or to an unknown value.
-    pub uses_fp: bool,
+    /// One lowered sp by an amount that may vary.
+    pub needs_fp: bool,
     /// One jumped with no frame to before the function's start.
     pub tail_call: Option<u32>,
 }
@@ -237,7 +237,7 @@ impl Tracer<'_, '_> {
         if shape.sp > Some(0) && !self.seeks_return && !may_be_root {
             return Err(Fault::Unbalanced);
         }
-        self.found.uses_fp |= shape.sp.is_none();
+        self.found.needs_fp |= shape.sp.is_none();
         self.found.loses_register |= !may_be_root && shape.saved[1..].contains(&Place::Lost);
         let shapes = &mut self.memory.shapes;
         let index = shapes.iter().rposition(|known| *known == shape).unwrap_or(shapes.len());
@@ -271,7 +271,7 @@ impl Tracer<'_, '_> {
     }
 
     pub fn execute(&mut self, instruction: &Instruction, state: &mut State) -> Result<(), Fault> {
-        let (sp, fp) = (state.convention.sp, state.convention.frame_pointer);
+        let sp = state.convention.sp;
         for &op in instruction.ops() {
             match op {
                 Op::Load { base, .. }
@@ -284,31 +284,24 @@ impl Tracer<'_, '_> {
                 Op::Address { .. } | Op::Or { .. } => self.found.makes_address = true,
                 _ => {}
             }
-            match op {
-                Op::Add { to, from, amount } if to == sp => {
-                    self.found.uses_fp |= from == fp;
-                    self.found.lowers_sp |= from == sp && amount < 0;
-                }
-                // The size that `alloca` takes may be constant on this path alone.
-                Op::Difference { to, .. } if to == sp => {
-                    self.found.uses_fp |= matches!(state.get(fp), Value::Frame(_));
-                }
-
-                _ if self.isa.literal_reach() != 0 => {
-                    let segment = &self.text.segment;
-                    if let Some((address, bytes)) = state.literal(op)
-                        && segment.contains(&address)
-                        && address.abs_diff(instruction.address) < self.isa.literal_reach()
-                    {
-                        self.mark_data(address, bytes)?;
-                    }
-                }
-                _ => {}
+            if let Some((address, bytes)) = state.literal(op)
+                && address.abs_diff(instruction.address) < self.isa.literal_reach()
+                && self.text.segment.contains(&address)
+            {
+                self.mark_data(address, bytes)?;
             }
             if self.seeks_return {
                 self.note_writes(op, state);
             }
+            let before = state.sp();
             state.execute(op, self.text)?;
+            if state.sp() < before {
+                let is_immediate = matches!(op, Op::Add { from, .. } if from == sp);
+                self.found.lowers_sp = true;
+                // The size that `alloca` takes may be constant on this path alone.
+                let has_fp = matches!(state.get(state.convention.frame_pointer), Value::Frame(_));
+                self.found.needs_fp |= has_fp && !is_immediate;
+            }
         }
         Ok(())
     }

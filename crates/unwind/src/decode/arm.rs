@@ -9,18 +9,23 @@ const IP: u8 = 12;
 /// No real register has this number.
 const TEMPORARY: u8 = 16;
 
+/// How many of the `count` words from `address` start with a byte in `range`.
+fn count_words(text: &mut Text, address: u32, count: u32, range: fn(u32) -> bool) -> usize {
+    let words = (0..count).map(|index| text.word((address & !3).wrapping_add(4 * index)));
+    // Thumb's `b` has the same first bits as "always", and landing pads are long runs of it.
+    words.filter(|word| range(word >> 24) && word >> 11 & 31 != 0x1c).count()
+}
+
 /// How many of the `count` words from `address` are unconditional arithmetic, loads or stores.
 /// That is most words of ARM code. In Thumb code they would end in a long branch, which few do.
 pub(crate) fn typical_words(text: &mut Text, address: u32, count: u32) -> usize {
-    let words = (0..count).map(|index| (address & !3).wrapping_add(4 * index + 2));
-    words.filter(|&high| matches!(text.half(high) >> 8, 0xe1..=0xe5)).count()
+    count_words(text, address, count, |byte| matches!(byte, 0xe1..=0xe5))
 }
 
 /// Whether most of the next words have the condition "always", as one in ten does in Thumb code.
 pub(crate) fn is_mostly_unconditional(text: &mut Text, address: u32) -> bool {
-    let is_always =
-        |index: &u32| text.half(address.wrapping_add(4 * index + 2)) >> 12 == ALWAYS.into();
-    address & 3 == 0 && (0..8).filter(is_always).count() >= 5
+    address & 3 == 0
+        && count_words(text, address, 8, |byte| matches!(byte, 0xe0..=0xe5 | 0xe8..=0xef)) >= 5
 }
 
 pub(super) fn is_prologue(text: &mut Text, address: u32) -> bool {

@@ -79,6 +79,19 @@ fn alloca_in_a_delay_slot
     jr $ra
     addiu $sp, $sp, 32
 
+# The kernel does not keep the frame pointer for a sample that is taken in a system call.
+fn system_call_with_a_frame_pointer
+    addiu $sp, $sp, -8
+    sw $fp, 0($sp)
+    move $fp, $sp
+    addiu $sp, $sp, -32
+    syscall
+    = top sp+40 link
+    move $sp, $fp
+    lw $fp, 0($sp)
+    jr $ra
+    addiu $sp, $sp, 8
+
 fn likely_branch
     addiu $sp, $sp, -8
     beqzl $a0, 1f

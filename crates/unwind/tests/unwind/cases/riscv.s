@@ -87,6 +87,15 @@ fn never_returns
     call plain
     = return sp+48 @-8
 
+fn starts_the_program
+    addi sp, sp, -16
+    sd ra, 8(sp)
+    call leaf
+    = return BeyondRoot
+    sw zero, 0(a0)
+    mv sp, s2
+    jr a5
+
 fn plt_stub
     auipc t3, 2
     ld t3, 16(t3)

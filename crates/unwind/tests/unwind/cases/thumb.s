@@ -148,8 +148,13 @@ fn landing_pad
     mov r0, sp
     bl leaf
     = return sp+16 @-4
-    bl endless
-    udf #0
+1:  bl endless
+    .rept 16
+    b 1b
+    .endr
+    bl leaf
+    = return sp+16 @-4
+    b 1b
 
 fn saves_nothing_and_never_returns
     movw r0, #1
