@@ -1,0 +1,7 @@
+//! The agent on real kernels in QEMU, with its recordings read on the host.
+
+#![cfg(target_os = "linux")]
+
+mod limits;
+mod load;
+mod stacks;
