@@ -31,6 +31,7 @@ pub fn dist(mut args: Parser) -> Result<()> {
     build_host_program().run()?;
     place(&target_dir().join("release").join(HOST_PROGRAM), &dist.join(HOST_PROGRAM))?;
     if full {
+        eprintln!("Building {HOST_PROGRAM} for devices");
         for (arch, program) in arches.iter().zip(cross::programs(HOST_PROGRAM, "release", &arches)?)
         {
             place(&program, &dist.join("full").join(arch.name).join(HOST_PROGRAM))?;
@@ -63,6 +64,7 @@ fn data_dir() -> Result<PathBuf> {
 }
 
 fn place_agents(folder: &Path, arches: &[Arch]) -> Result<()> {
+    eprintln!("Building agents");
     for (arch, agent) in arches.iter().zip(cross::agents(arches)?) {
         place(&agent, &folder.join("agents").join(arch.name).join(AGENT))?;
     }

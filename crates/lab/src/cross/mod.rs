@@ -31,10 +31,11 @@ pub fn agent(arch: Arch) -> Result<PathBuf> {
 /// `arches`. The `profile` must have LTO on, since our standard libraries hold only bitcode.
 pub fn programs(package: &str, profile: &str, arches: &[Arch]) -> Result<Vec<PathBuf>> {
     let mut build = cargo();
-    build.args(["build", "--profile", profile, "--package", package, "--bin", package]);
+    build.args(["build", "--quiet", "--profile", profile, "--package", package, "--bin", package]);
     for &arch in arches {
         let sysroot = format!("--sysroot={}", sysroot::sysroot(arch)?.display());
-        add_target(&mut build, arch, sysroot)?;
+        // Panics abort, so the tables would serve nothing. On x86 they are 7% of the agent.
+        add_target(&mut build, arch, &[&sysroot, "-Cforce-unwind-tables=no"])?;
     }
     build.run()?;
     let path = |arch: &Arch| target_dir().join(arch.rust_target).join(profile).join(package);
@@ -46,14 +47,14 @@ const STATIC_FLAGS: [&str; 3] =
     ["-Ctarget-feature=+crt-static", "-Crelocation-model=static", "-Clink-self-contained=no"];
 
 /// Makes a cargo command build for `arch` too.
-fn add_target(cargo: &mut Command, arch: Arch, extra_flag: String) -> Result<()> {
+fn add_target(cargo: &mut Command, arch: Arch, extra_flags: &[&str]) -> Result<()> {
     let mut flags = STATIC_FLAGS.map(String::from).to_vec();
     flags.push(format!("-Clinker={}", tools::linker(arch)?.display()));
     if let Some(home) = std::env::home_dir() {
         // Panic messages name source files, and need not name whoever built them.
         flags.push(format!("--remap-path-prefix={}=~", home.display()));
     }
-    flags.push(extra_flag);
+    flags.extend(extra_flags.iter().map(|&flag| flag.to_owned()));
     let target = arch.rust_target;
     cargo.args(["--target", target, "--config", &format!("target.{target}.rustflags={flags:?}")]);
     // Either would replace the flags above.

@@ -51,7 +51,7 @@ pub(super) fn sysroot(arch: Arch) -> Result<PathBuf> {
         let mut build = cargo();
         build.args(["build", "--release", "--manifest-path"]).arg(seed.join("Cargo.toml"));
         let remap = format!("--remap-path-prefix={}=rust", tools::rust_source()?.display());
-        add_target(&mut build, arch, remap)?;
+        add_target(&mut build, arch, &[&remap])?;
         build_std(&mut build)?.env("CARGO_TARGET_DIR", &seed).text()?;
 
         let libraries = sysroot.join("lib/rustlib").join(target).join("lib");
