@@ -5,23 +5,19 @@
 //! switch or an exception's landing pad. Where nothing fits, the next function starts.
 
 use super::cells::Cell;
+use super::guess::Candidates;
 use super::shape::Place;
 use super::state::{Fault, LINK, State};
-use super::trace::{Edge, Evidence, Tracer, Via};
+use super::trace::{Edge, Evidence, MAX_EDGES, Tracer, Via};
 use super::transfer::NEAR_BYTES;
 use crate::Rule;
-use crate::decode::{Isa, may_be_arm};
+use crate::decode::Isa;
 use alloc::{boxed::Box, vec::Vec};
 
 /// How long a stretch inside a function may stay unexplained.
 const MAX_HOLE_BYTES: u32 = 8 << 10;
 const MAX_PADDING_BYTES: u32 = 128;
 const MAX_WRAPPER_INSTRUCTIONS: u32 = 12;
-const MAX_CALLS_AHEAD: usize = 12;
-const MAX_STUB_INSTRUCTIONS: u32 = 3;
-const MAX_GUESSES: usize = 3;
-/// So many jumps through pointers show a threaded interpreter.
-const MANY_GOTOS: u32 = 3;
 
 /// The rules for a stretch of code. Each holds from its address to the next one's.
 pub(super) type Rows = Box<[(u32, Rule)]>;
@@ -36,7 +32,7 @@ pub(super) struct Extent {
     /// Some path took the frame down as it was built.
     pub is_proven: bool,
     /// Some path took down another frame.
-    is_doubtful: bool,
+    pub is_doubtful: bool,
     /// It has a switch with no frame, whose last cases may look like functions of their own.
     pub may_go_on: bool,
     pub has_frame: bool,
@@ -45,16 +41,16 @@ pub(super) struct Extent {
 }
 
 pub(super) struct Explorer<'t, 'a, 'b> {
-    tracer: &'t mut Tracer<'a, 'b>,
+    pub tracer: &'t mut Tracer<'a, 'b>,
     /// The highest address first.
     edges: Vec<Edge>,
     /// The states at jumps whose targets are unknown, and during calls: one for each frame.
-    switches: Vec<u8>,
-    calls: Vec<u8>,
-    gotos: u32,
+    pub switches: Candidates,
+    pub calls: Candidates,
+    pub gotos: u32,
     has_frame: bool,
     has_lost_register: bool,
-    extent: Extent,
+    pub extent: Extent,
 }
 
 impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
@@ -138,12 +134,12 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
         if tracer.may_lose_link && (extent.is_doubtful || extent.is_proven) {
             return None;
         }
-        extent.may_go_on = switches.iter().any(|&state| tracer.state(state).is_frameless());
+        extent.may_go_on = switches.states.iter().any(|&state| tracer.state(state).is_frameless());
         Some(extent)
     }
 
     /// Makes an attempt, and keeps it if it has no fault and `accepts` agrees.
-    fn try_from(
+    pub fn try_from(
         &mut self,
         address: u32,
         state: State,
@@ -170,32 +166,21 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
         extent.tail_call = extent.tail_call.or(found.tail_call);
         self.gotos += u32::from(found.has_goto);
 
-        let add_frame = |list: &mut Vec<u8>, new: u8| {
-            let frame = |state: u8| {
-                let shape =
-                    memory.shapes[usize::from(memory.states[usize::from(state)].shape_id) - 1];
-                (shape.fp.filter(|_| extent.needs_fp).ok_or(shape.sp), shape.saved[0])
-            };
-            if list.len() < MAX_GUESSES && list.iter().all(|&old| frame(old) != frame(new)) {
-                list.push(new);
-            }
-        };
         for &state in &memory.new_switches {
-            add_frame(&mut self.switches, state);
+            self.switches.add(state, memory, extent.needs_fp);
         }
-        for &edge in &memory.new_edges {
+        for &edge in memory.new_edges.iter().take(MAX_EDGES.saturating_sub(self.edges.len())) {
             if edge.via == Via::Return {
-                add_frame(&mut self.calls, edge.state);
+                self.calls.add(edge.state, memory, extent.needs_fp);
             }
-            let place =
-                self.edges.partition_point(|old| (old.address, old.via) > (edge.address, edge.via));
-            self.edges.insert(place, edge);
+            let key = |edge: &Edge| (edge.address, edge.via);
+            self.edges.insert(self.edges.partition_point(|old| key(old) > key(&edge)), edge);
         }
     }
 
     /// GCC saves registers only on the paths that use them, on these architectures. So code that
     /// uses one that is not saved is reached by another path.
-    fn is_unsaved(&self, found: Evidence) -> bool {
+    pub fn is_unsaved(&self, found: Evidence) -> bool {
         found.loses_register
             && !self.has_lost_register
             && matches!(self.extent.isa, Isa::Riscv | Isa::Aarch64)
@@ -220,13 +205,13 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
         at
     }
 
-    fn follows_data(&mut self, gap: u32) -> bool {
+    pub fn follows_data(&mut self, gap: u32) -> bool {
         [2, 4]
             .iter()
             .any(|&back| self.tracer.memory.cells.get(gap.wrapping_sub(back)) == Cell::DATA)
     }
 
-    fn code_after(&mut self, gap: u32) -> Option<u32> {
+    pub fn code_after(&mut self, gap: u32) -> Option<u32> {
         self.tracer.memory.cells.next_code(gap, gap.saturating_add(MAX_HOLE_BYTES))
     }
 
@@ -301,71 +286,10 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
         }
         true
     }
-
-    /// Supposes that a switch, an exception or a far branch leads to `gap`, in each frame that
-    /// they could. Returns whether one fits.
-    fn guess(&mut self, gap: u32) -> bool {
-        let was_doubtful = self.extent.is_doubtful;
-        let switch_count = self.switches.len();
-        let fits = (0..switch_count + self.calls.len()).any(|index| {
-            let is_case = index < switch_count;
-            let kept =
-                if is_case { self.switches[index] } else { self.calls[index - switch_count] };
-            let mut state = self.tracer.state(kept).clone();
-            state.inherit();
-            !state.is_root && self.fits(gap, state, is_case)
-        });
-        self.extent.is_doubtful = was_doubtful;
-        fits
-    }
-
-    fn fits(&mut self, gap: u32, state: State, is_case: bool) -> bool {
-        let (is_inner, is_frameless) = (self.code_after(gap).is_some(), state.is_frameless());
-        let is_arm = matches!(self.extent.isa, Isa::Arm | Isa::Thumb);
-        let may_catch = self.tracer.may_catch && !self.follows_data(gap);
-        let may_be_arm = self.extent.isa == Isa::Thumb && may_be_arm(self.tracer.text, gap);
-        let mut only_calls = false;
-        let is_kept = self.try_from(gap, state.clone(), |this, found| {
-            // Read as Thumb, ARM code is full of branches, and sooner or later one hits our code.
-            if may_be_arm && found.instructions > MAX_STUB_INSTRUCTIONS {
-                return false;
-            }
-            if this.is_unsaved(found) || is_frameless {
-                return is_frameless && (found.joins || is_inner);
-            }
-            only_calls = found.calls && !found.lowers_sp && (is_case || this.calls.len() == 1);
-            // On ARM, clang saves nothing in a function that never returns. Unlike a landing pad,
-            // that tends to follow a pool, and to start by finding a message to print.
-            let is_no_function =
-                !is_arm || is_inner || found.uses_frame || may_catch && !found.makes_address;
-            found.joins
-                || found.returns
-                || found.has_goto && (is_inner || this.gotos >= MANY_GOTOS)
-                || only_calls && is_no_function
-        });
-        is_kept
-            || only_calls
-                && self.leads_back(gap, state.clone())
-                && self.try_from(gap, state, |_, _| true)
-    }
-
-    /// Whether the code at `address` shows, within a few calls, that it has this function's frame.
-    fn leads_back(&mut self, address: u32, state: State) -> bool {
-        let mut next = Some((address, state));
-        let is_shown = (0..MAX_CALLS_AHEAD).any(|_| {
-            let attempt = next.take().and_then(|(at, state)| self.tracer.attempt(at, state).ok());
-            let Some(found) = attempt.filter(|found| !found.lowers_sp) else { return false };
-            let edge = self.tracer.memory.new_edges.first();
-            next = edge.map(|edge| (edge.address, self.tracer.state(edge.state).clone()));
-            found.joins || found.returns || found.uses_frame
-        });
-        self.tracer.memory.cells.settle(false);
-        is_shown
-    }
 }
 
 impl Tracer<'_, '_> {
-    fn state(&self, index: u8) -> &State {
+    pub fn state(&self, index: u8) -> &State {
         &self.memory.states[usize::from(index)]
     }
 

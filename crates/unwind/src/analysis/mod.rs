@@ -6,6 +6,7 @@
 mod ahead;
 mod cells;
 mod function;
+mod guess;
 mod root;
 mod search;
 mod shape;

@@ -250,8 +250,13 @@ impl State {
 
     /// Prepares to enter code by a way that we cannot see.
     pub fn inherit(&mut self) {
-        if let Place::Slot(_) = self.place(LINK) {
-            self.set(self.convention.followed[0], Value::Dead);
+        for index in 0..3 {
+            let register = self.convention.followed[usize::from(index)];
+            match self.place(index) {
+                Place::Slot(_) if index == LINK => self.set(register, Value::Dead),
+                Place::Both(_) => self.set(register, Value::Inherited),
+                _ => {}
+            }
         }
         for register in members(self.convention.preserved & !self.known) {
             self.set(register, Value::Inherited);
@@ -422,6 +427,8 @@ impl State {
                 Value::Entry(index) if slot < 0 && self.slots[usize::from(index)] < Some(slot) => {
                     (self.slots[usize::from(index)], self.shape_id) = (Some(slot), 0);
                 }
+                // Code that saves a register is not entered with it saved.
+                Value::Inherited if self.slots.contains(&Some(slot)) => return Err(Fault::Stray),
                 Value::Frame(0) if self.sp_slot.is_none() => self.sp_slot = Some(slot),
 
                 _ => {}

@@ -1,9 +1,12 @@
 //! Reads jump tables.
+//!
+//! The range check before a jump tells how many entries its table has. Where there is none, a table
+//! in the code ends at its first case, and any other at its first entry that leads nowhere.
 
-use super::cells::Cell;
 use super::state::{Fault, State};
 use super::trace::{Tracer, Via};
 use crate::decode::{Cursor, Flow, Table};
+use core::ops::Range;
 
 const MAX_CASES: u32 = 2048;
 /// How far from its jump a case can be.
@@ -16,60 +19,110 @@ impl Tracer<'_, '_> {
     pub fn switch(&mut self, table: Table, next: u32, state: &mut State) -> Result<(), Fault> {
         let limit = Some(state.limit).filter(|limit| (1..=MAX_CASES).contains(limit));
         let is_inline = table.address.wrapping_sub(next) <= MAX_INLINE_DISTANCE;
-        let holds_branches = table.width.bytes == 0;
-        let stride = if holds_branches { 4 } else { table.width.bytes.into() };
-        // With nothing to say where a table ends, we may read on into another function's.
-        let via = if limit.is_some() || is_inline { Via::Jump } else { Via::Maybe };
         state.generalise();
         let kept = self.keep(state);
-
-        // A table in the code ends before its first case.
-        let (mut at, mut end, mut count, mut previous) = (table.address, u32::MAX, 0, 0);
-        while count < limit.unwrap_or(MAX_CASES)
-            && at.saturating_add(stride) <= end
-            && at < u32::MAX - 8
-        {
-            self.spend()?;
-            let target = if holds_branches { at } else { self.case(table, at) };
-            let is_reached = is_inline && self.memory.cells.get(at).shape_id().is_some();
-            if is_reached && !holds_branches
-                || target.abs_diff(next) > MAX_CASE_DISTANCE
-                || !self.text.segment.contains(&target)
-                || !self.isa.is_aligned(target)
-                || !holds_branches && (table.address..=at).contains(&target)
-            {
-                break;
+        let is_whole = match (table.width.bytes, is_inline) {
+            (0, false) => false,
+            (0, true) => self.branches(table.address, limit, kept)?,
+            (_, true) => self.inline_cases(table, next, limit, kept)?,
+            (_, false) => {
+                let count = self.cases(table, next, limit.unwrap_or(MAX_CASES), false)?.0;
+                // With nothing to say where it ends, we may have read on into another function's.
+                self.defer_cases(table, 0..count, limit.map_or(Via::Maybe, |_| Via::Jump), kept);
+                limit.map_or(count > 1 && state.is_frameless(), |limit| count == limit)
             }
-            if is_inline && !holds_branches && target > at {
-                end = end.min(target);
-            }
-            if target != previous && (target >= self.start || self.seeks_return) {
-                self.defer(target, via, kept);
-            }
-            (at, count, previous) = (at + stride, count + 1, target);
-            // The last case may stand in the table itself.
-            if holds_branches
-                && !matches!(Cursor::new(self.isa, target).next(self.text).flow, Flow::Jump(_))
-            {
-                return Ok(());
-            }
-        }
-        if is_inline && !holds_branches && count > 0 {
-            self.mark_data(table.address, at - table.address)?;
-        }
-        let is_whole = limit == Some(count)
-            || is_inline && self.memory.cells.get(at) != Cell::EMPTY
-            || end.wrapping_sub(at) < 4
-            || limit.is_none() && count > 1 && state.is_frameless();
+        };
         if !is_whole {
+            self.found.has_goto |= !state.is_frameless();
             self.unresolved(state);
         }
         Ok(())
     }
 
-    fn case(&mut self, table: Table, at: u32) -> u32 {
-        let entry = self.text.number(at, table.width.bytes);
-        let spare_bits = 32 - 8 * u32::from(table.width.bytes);
+    /// A table of four-byte branches, whose last case may stand in it. Returns whether that was all.
+    fn branches(
+        &mut self,
+        start: u32,
+        limit: Option<u32>,
+        kept: Option<u8>,
+    ) -> Result<bool, Fault> {
+        for index in 0..limit.unwrap_or(MAX_CASES) {
+            self.spend()?;
+            let at = start.wrapping_add(4 * index);
+            let entry = Cursor::new(self.isa, at).next(self.text);
+            let is_branch = matches!(entry.flow, Flow::Jump(_)) && entry.bytes == 4;
+            self.defer(at, if is_branch || limit.is_some() { Via::Jump } else { Via::Maybe }, kept);
+            if !is_branch {
+                return Ok(limit == Some(index + 1));
+            }
+        }
+        Ok(true)
+    }
+
+    /// Returns whether we know where the table ends.
+    fn inline_cases(
+        &mut self,
+        table: Table,
+        next: u32,
+        limit: Option<u32>,
+        kept: Option<u8>,
+    ) -> Result<bool, Fault> {
+        let (count, meets_code) = self.cases(table, next, limit.unwrap_or(MAX_CASES), true)?;
+        self.defer_cases(table, 0..count, Via::Jump, kept);
+        self.mark_data(table.address, count * u32::from(table.width.bytes))?;
+        Ok(count > 0 && (meets_code || limit == Some(count)))
+    }
+
+    /// How many entries could be cases, and whether code follows the last.
+    fn cases(
+        &mut self,
+        table: Table,
+        next: u32,
+        most: u32,
+        is_inline: bool,
+    ) -> Result<(u32, bool), Fault> {
+        let stride = u32::from(table.width.bytes);
+        let mut first_case = u32::MAX;
+        for index in 0..most {
+            self.spend()?;
+            let (at, target) =
+                (table.address.wrapping_add(index * stride), self.case(table, index));
+            if is_inline
+                && (at.saturating_add(stride) > first_case
+                    || self.memory.cells.get(at).shape_id().is_some())
+            {
+                return Ok((index, true));
+            }
+            if target.abs_diff(next) > MAX_CASE_DISTANCE
+                || !self.text.segment.contains(&target)
+                || !self.isa.is_aligned(target)
+                || (table.address..=at).contains(&target)
+            {
+                return Ok((index, is_inline && first_case.wrapping_sub(at) < 4));
+            }
+            if target > at {
+                first_case = first_case.min(target);
+            }
+        }
+        Ok((most, false))
+    }
+
+    fn defer_cases(&mut self, table: Table, indexes: Range<u32>, via: Via, kept: Option<u8>) {
+        let mut previous = None;
+        for index in indexes {
+            let target = self.case(table, index);
+            if previous.replace(target) != Some(target)
+                && (target >= self.start || self.seeks_return)
+            {
+                self.defer(target, via, kept);
+            }
+        }
+    }
+
+    fn case(&mut self, table: Table, index: u32) -> u32 {
+        let bytes = u32::from(table.width.bytes);
+        let entry = self.text.number(table.address.wrapping_add(index * bytes), table.width.bytes);
+        let spare_bits = 32 - 8 * bytes;
         let entry = match table.width.signed {
             true => ((entry << spare_bits) as i32 >> spare_bits) as u32,
             false => entry,

@@ -12,7 +12,7 @@ use alloc::{boxed::Box, vec::Vec};
 
 /// Bounds each of the two lists of states.
 pub(super) const MAX_STATES: usize = 256;
-const MAX_EDGES: usize = 4096;
+pub(super) const MAX_EDGES: usize = 4096;
 
 const MAX_SHAPES: usize = 1024;
 

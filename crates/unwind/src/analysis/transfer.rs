@@ -4,7 +4,7 @@ use super::cells::Cell;
 use super::shape::Place;
 use super::state::{Fault, LINK, State, Value};
 use super::trace::{MAX_STATES, Tracer, Via};
-use crate::decode::{ALWAYS, Cursor, Delay, Flow, Instruction, Isa, Op, Reach};
+use crate::decode::{ALWAYS, Cursor, Delay, Flow, Instruction, Isa, Op, Reach, Table};
 
 /// How far a branch with no frame can go and still be taken for local.
 pub(super) const NEAR_BYTES: u32 = 4200;
@@ -14,6 +14,8 @@ const MAX_THUMB_1_FUNCTION_BYTES: u32 = 64 << 10;
 const MAX_MILLICODE_INSTRUCTIONS: usize = 24;
 /// MIPS code that is built with `-pg` keeps its return address here while it calls the hook.
 const MIPS_AT: u8 = 1;
+/// And a lazy-binding stub here while it calls the resolver.
+const MIPS_T7: u8 = 15;
 
 impl Tracer<'_, '_> {
     /// Returns whether the path goes on at `cursor`.
@@ -124,6 +126,14 @@ impl Tracer<'_, '_> {
         next: u32,
         state: &mut State,
     ) -> Result<(), Fault> {
+        if self.isa == Isa::Mips
+            && state.sp() == Some(0)
+            && state.get(MIPS_T7) == Value::Entry(LINK)
+        {
+            // A lazy-binding stub, whose caller the resolver returns to.
+            state.set(state.convention.followed[0], Value::Entry(LINK));
+            return self.indirect(instruction, MIPS_T7, Value::Entry(LINK), Reach::Away, state);
+        }
         let pushed_for_hook = self.profiling_hook_bytes(instruction, state);
         state.return_from_call();
         if !self.seeks_return
@@ -229,16 +239,19 @@ impl Tracer<'_, '_> {
         if let Some(target) = self.known_target(pointer, reach, state) {
             return self.jump(instruction, target, state);
         }
+        let next = instruction.address + u32::from(instruction.bytes);
         let is_through_link = register == state.convention.followed[0];
         let may_be_tail_call = reach == Reach::Away || reach == Reach::Any && state.is_frameless();
         let is_switch = match pointer {
             Value::Dead => return Err(Fault::Stray),
             // A table of plain addresses may hold functions.
             Value::Case if state.table.base != 0 || !may_be_tail_call => {
-                let next = instruction.address + u32::from(instruction.bytes);
                 return self.switch(state.table, next, state);
             }
-            Value::Computed | Value::Indexed(_) => true,
+            Value::Indexed(address) => {
+                return self.switch(Table { address, ..Table::default() }, next, state);
+            }
+            Value::Computed => true,
             _ => (self.isa, reach, is_through_link) == (Isa::Mips, Reach::Local, false),
         };
         // A tail call's target may be popped too, but then the link register is ready as well.

@@ -160,6 +160,13 @@ fn profiled
     jr $ra
     addiu $sp, $sp, 24
 
+fn lazy_binding_stub
+    lw $t9, -32752($gp)
+    = top sp+0 link
+    move $t7, $ra
+    jalr $t9
+    li $t8, 5
+
 fn clone
     addiu $sp, $sp, -32
     li $v0, 4120

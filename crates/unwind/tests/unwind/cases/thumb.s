@@ -52,6 +52,21 @@ fn byte_table
     = return sp+8 @-4
 3:  pop {r3, pc}
 
+fn table_of_branches
+    push {r3, lr}
+    adr r1, 0f
+    add r1, r1, r0, lsl #2
+    mov pc, r1
+.balign 4
+0:  b.w 1f
+    b.w 2f
+1:  pop {r3, pc}
+2:  movw r0, #1
+    movt r0, #1
+    bl endless
+    = return sp+8 @-4
+    udf #0
+
 fn halfword_table_with_no_frame
     tbh [pc, r0, lsl #1]
 0:  .short (1f - 0b) / 2, (2f - 0b) / 2
