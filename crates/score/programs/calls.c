@@ -110,6 +110,8 @@ static void on_translate(uint64_t id, void *code) {
         keeps_link = strstr(text, "t7,ra") || !strcmp(text, "mov lr, pc");
         free(text);
     }
+    /* QEMU emulates those helpers whole, return included. */
+    if (is_arm && block->start >= 0xffff0000) block->exit = INDIRECT;
     qemu_plugin_register_vcpu_tb_exec_cb(code, on_run, 0, block);
 }
 

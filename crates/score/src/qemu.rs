@@ -48,7 +48,7 @@ impl Launch {
 
 /// A folder with a short `text`, its `text.bz2`, and a long file of `numbers`.
 pub fn inputs() -> Result<PathBuf> {
-    let numbers: String = (0..150_000_u64).map(|n| format!("{} ", n * n % 99_991)).collect();
+    let numbers: String = (0..60_000_u64).map(|n| format!("{} ", n * n % 99_991)).collect();
     cache::entry("score-inputs", &numbers, |folder| {
         fs::write(folder.join("numbers"), &numbers)?;
         fs::write(folder.join("text"), &numbers[..400])?;

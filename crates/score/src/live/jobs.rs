@@ -32,7 +32,7 @@ pub struct Job {
 }
 
 pub const JOBS: [Job; 3] = [
-    Job { name: "bzip2", set: Set::Tuning, package: "bzip2", args: &["-c", "numbers"] },
+    Job { name: "bzip2", set: Set::Tuning, package: "bzip2", args: &["-1", "-c", "numbers"] },
     Job { name: "perl", set: Set::Tuning, package: "perl-base", args: &["-e", PERL] },
     Job { name: "sqlite3", set: Set::HeldOut, package: "sqlite3", args: &[":memory:", SQL] },
 ];

@@ -35,6 +35,8 @@ pub struct Score {
     pub callers: Tally,
     /// Samples in `exec` and `exit`, when there is no stack to find.
     pub kernel_only: u64,
+    /// A control: the verdicts on the same stacks with one caller left out, which should be wrong.
+    pub skipping: Tally,
     pub failures: HashMap<String, u64>,
 }
 
@@ -58,7 +60,7 @@ fn record(isa: Isa, job: Job, tool: Tool, root: &Path, program: &Path) -> Result
         _ => Board::RISCV64,
     };
     let mut boot = Boot::new(board)?;
-    boot.limit = Duration::from_secs(900);
+    boot.limit = Duration::from_secs(400);
     boot.root.add_packages(root)?;
     boot.root.copy(qemu::inputs()?, "/job")?;
     let args = job.args.iter().map(|arg| format!(" '{}'", arg.replace('\'', r"'\''")));
@@ -95,11 +97,15 @@ impl Score {
         let describe = |frame: &Frame| format!("{}:{:x}", frame.file, frame.offset);
         let mut failure = None;
         for (depth, caller) in frames.iter().skip(1).enumerate() {
-            let verdict = match calls.confirms(&running(depth), Some(caller)) {
+            let judge = |caller| match calls.confirms(&running(depth), Some(caller)) {
                 Some(true) => Verdict::Right,
                 Some(false) => Verdict::Wrong,
                 None => Verdict::Unknown,
             };
+            if let Some(next) = frames.get(depth + 2).filter(|next| *next != caller) {
+                self.skipping.count(judge(next));
+            }
+            let verdict = judge(caller);
             self.callers.count(verdict);
             if verdict == Verdict::Wrong && failure.is_none() {
                 let [callee, caller] = [&frames[depth], caller].map(describe);
