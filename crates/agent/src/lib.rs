@@ -4,6 +4,7 @@
 
 mod error;
 mod events;
+pub mod link;
 #[cfg(target_os = "linux")]
 mod linux;
 pub mod options;
@@ -13,4 +14,4 @@ pub mod text;
 
 pub use error::{Error, Result};
 #[cfg(target_os = "linux")]
-pub use linux::{HitFile, Recorded, Wiring, record};
+pub use linux::{HitFile, Recorded, Wiring, doctor, record, serve};

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod archive;
+mod doctor;
 mod export;
 mod filter_args;
 mod host_files;
@@ -8,6 +9,7 @@ mod info;
 mod input;
 mod output;
 mod record;
+mod remote;
 mod report;
 mod symbol_args;
 
@@ -24,7 +26,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Record a command or running processes
+    /// Record a command or running processes, here or on a device
     Record(record::RecordArgs),
     /// Show where the time went
     Report(report::ReportArgs),
@@ -34,6 +36,8 @@ enum Command {
     Export(export::ExportArgs),
     /// Bundle a profile with its symbols, for somebody who has neither
     Archive(archive::ArchiveArgs),
+    /// Show what a kernel allows, and what would allow more
+    Doctor(doctor::DoctorArgs),
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
@@ -43,6 +47,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Info(args) => info::run(args)?,
         Command::Archive(args) => archive::run(args)?,
         Command::Export(args) => export::run(args)?,
+        Command::Doctor(args) => return Ok(doctor::run(args)),
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,8 +1,9 @@
-//! `record`: the agent's options and recorder, on this machine.
+//! `record`: the agent's options and recorder, on this machine or on a device.
 
+use crate::remote::{self, RemoteOptions};
 use clap::Args;
+use pocketprof_agent::Result;
 use pocketprof_agent::options::{self, RecordOptions};
-use pocketprof_agent::{Result, text};
 use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
@@ -19,6 +20,7 @@ Examples:
   pocketprof record -- make -j4          a command and all that it starts
   pocketprof record -p nginx -d 10       every nginx process, for ten seconds
   pocketprof record --delay 5 -- ./app   skip the start-up
+  pocketprof record --ssh pi -- ./app    a command on a board
 ";
 
 /// The agent parses these, so that both programs take the same options.
@@ -30,22 +32,26 @@ pub struct RecordArgs {
 }
 
 pub fn run(args: RecordArgs) -> ExitCode {
-    let status = RecordOptions::parse(args.arguments, &mut |_, _| Ok(false)).and_then(|options| {
-        let Some(options) = options else {
-            _ = write!(std::io::stdout(), "{USAGE}{}{EXAMPLES}", options::HELP);
-            return Ok(0);
-        };
-        record_here(&options)
-    });
-    ExitCode::from(status.unwrap_or_else(|error| {
-        text::say(&error.message);
-        error.status
-    }))
+    remote::exit_code(record(&args.arguments))
+}
+
+fn record(arguments: &[OsString]) -> anyhow::Result<u8> {
+    let mut remote = RemoteOptions::default();
+    let extra: options::ExtraOption = &mut |name, parser| remote.take(name, parser);
+    let Some(options) = RecordOptions::parse(arguments.into(), extra)? else {
+        _ = write!(std::io::stdout(), "{USAGE}{}{}{EXAMPLES}", options::HELP, remote::HELP);
+        return Ok(0);
+    };
+    let for_agent = remote.others(arguments);
+    match remote.finish()? {
+        Some(device) => device.record(&options, &for_agent),
+        None => Ok(record_here(&options)?),
+    }
 }
 
 #[cfg(target_os = "linux")]
 fn record_here(options: &RecordOptions) -> Result<u8> {
-    use pocketprof_agent::Wiring;
+    use pocketprof_agent::{Wiring, text};
 
     let mut recorded =
         pocketprof_agent::record(options, Wiring { keeps_files: true, ..Wiring::default() })?;

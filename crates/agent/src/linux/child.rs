@@ -97,10 +97,7 @@ impl Child {
         // SAFETY: the call writes one integer.
         let mut has_ended = || unsafe { libc::waitpid(self.pid, &mut status, libc::WNOHANG) } > 0;
         if self.status.is_none() && has_ended() {
-            self.status = Some(match libc::WIFSIGNALED(status) {
-                true => 128 + libc::WTERMSIG(status) as u8,
-                false => libc::WEXITSTATUS(status) as u8,
-            });
+            self.status = Some(shell_status(status));
         }
         self.status
     }
@@ -110,5 +107,13 @@ impl Child {
             // SAFETY: no pointers. We have not reaped the child, so the pid is still its own.
             unsafe { libc::kill(self.pid, signal) };
         }
+    }
+}
+
+/// What `waitpid` gave, as a shell shows it.
+pub fn shell_status(status: i32) -> u8 {
+    match libc::WIFSIGNALED(status) {
+        true => 128 + libc::WTERMSIG(status) as u8,
+        false => libc::WEXITSTATUS(status) as u8,
     }
 }

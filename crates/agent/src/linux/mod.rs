@@ -2,6 +2,7 @@
 
 mod attach;
 mod child;
+mod doctor;
 mod files;
 mod jit;
 mod kallsyms;
@@ -9,8 +10,10 @@ mod machine;
 mod perf;
 mod procfs;
 mod record;
+pub mod serve;
 mod signals;
 mod sys;
 
+pub use doctor::doctor;
 pub use files::HitFile;
 pub use record::{Recorded, Wiring, record};

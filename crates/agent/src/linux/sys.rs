@@ -36,6 +36,10 @@ pub fn page_size() -> usize {
 pub fn wait_readable(fds: &[RawFd], timeout_ns: u64) {
     let mut fds: Vec<_> =
         fds.iter().map(|&fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 }).collect();
+    poll(&mut fds, timeout_ns);
+}
+
+pub fn poll(fds: &mut [libc::pollfd], timeout_ns: u64) {
     let timeout_ms = timeout_ns.div_ceil(1_000_000).min(i32::MAX as u64) as i32;
     // SAFETY: the pointer and the length describe `fds`.
     unsafe { libc::poll(fds.as_mut_ptr(), fds.len() as _, timeout_ms) };

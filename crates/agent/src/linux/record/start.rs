@@ -4,13 +4,14 @@ use super::recorder::Recorder;
 use crate::linux::child::Child;
 use crate::linux::files::LiveSystem;
 use crate::linux::machine::{self, Kernel};
-use crate::linux::perf::Sampler;
+use crate::linux::perf::{Features, Sampler, delivery};
 use crate::linux::{attach, procfs, sys};
-use crate::options::{RecordOptions, Target};
+use crate::options::{EventKind, RecordOptions, Target};
 use crate::output::Output;
 use crate::{Error, Result};
 use pocketprof_capture::Capture;
 use pocketprof_capture::perf::Record;
+use pocketprof_elf::Machine;
 use pocketprof_recording::{Event, Setup};
 use std::io;
 
@@ -29,11 +30,13 @@ pub fn open_events(
     let frequency_hz = options.frequency_hz.min(limit_hz.unwrap_or(u32::MAX)).max(1);
     let family = pids.iter().copied().chain(attach::descendants(pids));
     let threads = family.map(|pid| procfs::threads(pid).len()).sum();
-    let sampler = Sampler::new(kernel.machine, options.event, frequency_hz, threads)?;
+    let (event, step_down) = proven_event(kernel.machine, options.event);
+    let sampler = Sampler::new(kernel.machine, event, frequency_hz, threads)?;
 
     let mut capture = Capture::new(kernel.machine, kernel.identity(), system);
     capture.keeps_stacks = options.keep_stacks;
-    let setup = describe(options, pids, kernel, &sampler);
+    let mut setup = describe(options, pids, kernel, &sampler);
+    setup.notes.extend(step_down);
     let mut recorder = Recorder::new(sampler, capture, setup, output);
     machine::shared_mappings(|mapping| recorder.add(&Record::Mmap(mapping)));
     if let Some(child) = child {
@@ -55,6 +58,19 @@ pub fn open_events(
         }
     }
     Ok(recorder)
+}
+
+/// A counter that misses a CPU would give a believable profile with that CPU's work left out. So it
+/// must prove itself on each, or give way to the clock, with a note that says why.
+fn proven_event(machine: Machine, event: EventKind) -> (EventKind, Option<String>) {
+    let fault = || match Features::probe(machine, event, delivery::frequency_hz()) {
+        Ok(features) => delivery::fault(event.name, delivery::on_each_cpu(&features)),
+        Err(_) => Some(format!("This machine cannot sample `{}`", event.name)),
+    };
+    let note = event.is_hardware().then(fault).flatten().map(|fault| {
+        format!("{fault}, so the CPU clock was sampled instead: `doctor` shows what works here.")
+    });
+    (if note.is_some() { EventKind::CPU_CLOCK } else { event }, note)
 }
 
 fn attach_to(recorder: &mut Recorder, pid: u32) -> Result<()> {
