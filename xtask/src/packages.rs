@@ -28,6 +28,7 @@ pub const FOR_TESTS: &[&str] = &[
     "libc6-dev-riscv64-cross",
     "libc6-dbg",
     "lld",
+    "musl-tools",
     "xz-utils",
     // Outside witnesses.
     "bzip2",

@@ -106,7 +106,19 @@ impl Image {
             (Some(isa), _) => self
                 .with_analysis(code, site, isa, tables, scratch)
                 .unwrap_or((tables.rule, tables.start)),
-            (None, Rule::Unknown) => x86_without_tables(code, site, tables),
+            (None, Rule::Unknown) => {
+                // `makecontext` has its function return to the first byte of another.
+                let next = self.eh_frame.lookup(code, site.address, &mut scratch.cfi);
+                let starts_function =
+                    matches!(next, Lookup::Found { start, .. } if start == site.address);
+                if site.is_return
+                    && starts_function
+                    && frame_pointer::call_before(code, site.address) == Call::None
+                {
+                    return (Rule::BeyondRoot, None);
+                }
+                x86_without_tables(code, site, tables)
+            }
             (None, rule) => (rule, tables.start),
         }
     }
@@ -239,9 +251,20 @@ fn x86_without_tables(code: Code, site: Site, tables: Tables) -> Found {
     }
     let mut buffer = [0; 8];
     let here = code.read(address, &mut buffer);
-    if THREAD_EXITS.iter().any(|exit| here.starts_with(exit)) {
+    if THREAD_EXITS.iter().any(|exit| here.starts_with(exit)) || is_musl_start(code, address, here)
+    {
         return (Rule::Root, None);
     }
     let floor = tables.start.unwrap_or(tables.floor);
     (frame_pointer::rule(code, address, is_return, floor), tables.start)
+}
+
+/// On x86-64 musl's `exit(main(argc, argv, envp))`, known by how it computes `envp`.
+fn is_musl_start(code: Code, address: u64, here: &[u8]) -> bool {
+    let mut buffer = [0; 64];
+    let before = code.read_before(address, &mut buffer);
+    let finds_environment = |bytes: &[u8]| matches!(bytes, [0x8d, _, 0xc2 | 0xf2, 0x08]);
+    here.starts_with(b"\x89\xc7\xe8")
+        && matches!(before, [.., 0xff, 0xd0..=0xd7])
+        && before.windows(4).any(finds_environment)
 }

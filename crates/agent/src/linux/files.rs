@@ -140,20 +140,14 @@ impl LiveSystem {
     }
 }
 
-/// Copies through a pipe, which fails on an unreadable page where a plain read would kill us.
+/// No system call can read ARM's helper page, which lies above user space.
 fn own_memory(mapping: &Mmap) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    if let Ok((mut reader, writer)) = std::io::pipe() {
-        let (start, size) = (mapping.start.0 as usize, (mapping.size as usize).min(64 << 10));
-        // SAFETY: the kernel checks the range itself, and only reads it. It fits an empty pipe.
-        unsafe {
-            libc::fcntl(writer.as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK);
-            libc::write(writer.as_raw_fd(), start as *const _, size);
-        }
-        drop(writer);
-        _ = std::io::Read::read_to_end(&mut reader, &mut bytes);
+    // SAFETY: `/proc/self/maps` lists this range as the kernel's code for programs, which is
+    // readable, never changes, and stays mapped for the life of the process.
+    unsafe {
+        std::slice::from_raw_parts(mapping.start.0 as usize as *const u8, mapping.size as usize)
     }
-    bytes
+    .into()
 }
 
 pub fn read_memory(pid: u32, address: u64, size: u64) -> Option<Vec<u8>> {

@@ -120,3 +120,22 @@ fn generated_code_is_named_from_its_perf_map_even_after_that_is_gone() {
     let unnamed = stacks.count_if(|stack| stack.contains(";main;run;[unknown"));
     assert!(named > 100 && unnamed > 100, "{stacks:#?}");
 }
+
+#[test]
+fn a_coroutine_starts_a_stack_of_its_own() {
+    let stacks = frames("coroutine");
+    stacks.assert_chain("coroutine;work");
+    assert_eq!(
+        stacks.count_if(|stack| stack.starts_with(";coroutine;")),
+        stacks.count("coroutine")
+    );
+}
+
+#[test]
+fn stacks_are_whole_under_a_musl_that_has_no_tables() {
+    let desk = Desk::new();
+    for linking in ["-static", ""] {
+        desk.sh(&format!("musl-gcc -O2 {linking} $SRC/chain.c -o chain"));
+        desk.record("./chain").assert_is_chain_program();
+    }
+}

@@ -136,7 +136,7 @@ impl Stacks {
     pub fn assert_chain(&self, frames: &str) {
         let last = self.count(frames.rsplit(';').next().unwrap());
         let whole =
-            |stack: &str| !stack.starts_with(";[") && stack.contains(&format!(";{frames};"));
+            |stack: &str| !stack.starts_with(";[cut]") && stack.contains(&format!(";{frames};"));
         assert!(last >= 20 && self.count_if(whole) == last, "{frames} in {self:#?}");
     }
 

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 NOINLINE void work(void) { SPIN(400); }
@@ -54,6 +55,17 @@ NOINLINE void vforks(void) {
         if (vfork() == 0) _exit(0);
 }
 
+NOINLINE void coroutine(void) { work(); NO_TAIL_CALL(); }
+
+NOINLINE void switches(char *stack, size_t size) {
+    ucontext_t own, other;
+    getcontext(&other);
+    other.uc_stack = (stack_t){.ss_sp = stack, .ss_size = size};
+    other.uc_link = &own;
+    makecontext(&other, coroutine, 0);
+    swapcontext(&own, &other);
+}
+
 /* The call is the last instruction of `ends_in_call`, so it returns into the next function. */
 NOINLINE _Noreturn void never_returns(void) { work(); _exit(0); }
 NOINLINE void ends_in_call(void) { never_returns(); }
@@ -69,6 +81,7 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "altstack"))
         sigaltstack(&(stack_t){.ss_sp = other_stack, .ss_size = sizeof other_stack}, NULL);
     if (!strcmp(argv[1], "signal") || !strcmp(argv[1], "altstack")) interrupted();
+    if (!strcmp(argv[1], "coroutine")) switches(other_stack, sizeof other_stack);
     if (!strcmp(argv[1], "vdso")) clocks();
     if (!strcmp(argv[1], "vfork")) vforks();
     if (!strcmp(argv[1], "noreturn")) ends_in_call();
