@@ -1,6 +1,7 @@
 //! `record`: the agent's options and recorder, on this machine or on a device.
 
 use crate::remote::{self, RemoteOptions};
+use crate::report;
 use clap::Args;
 use pocketprof_agent::Result;
 use pocketprof_agent::options::{self, RecordOptions};
@@ -43,10 +44,14 @@ fn record(arguments: &[OsString]) -> anyhow::Result<u8> {
         return Ok(0);
     };
     let for_agent = remote.others(arguments);
-    match remote.finish()? {
-        Some(device) => device.record(&options, &for_agent),
-        None => Ok(record_here(&options)?),
+    let status = match remote.finish()? {
+        Some(device) => device.record(&options, &for_agent)?,
+        None => record_here(&options)?,
+    };
+    if options.report {
+        report::overview(&options.output)?;
     }
+    Ok(status)
 }
 
 #[cfg(target_os = "linux")]

@@ -3,9 +3,10 @@
 use crate::input::{Detail, InputArgs, warn_of_flaws};
 use crate::output::{failure, stdout_style, to_stdout, warn};
 use anyhow::{Result, bail};
-use clap::{ArgGroup, Args, ValueEnum};
+use clap::{ArgGroup, Args, FromArgMatches, ValueEnum};
 use pocketprof_profile::{Direction, Key, Rank, Selection};
 use pocketprof_views::{Report, find_function, json, text};
+use std::path::Path;
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("shape").args(["bottom_up", "callers", "callees", "calls", "sort"]))]
@@ -54,6 +55,13 @@ enum Request {
     Ready(Report),
     TreeAt { keys: Vec<Key>, direction: Direction, pattern: String },
     Calls(String),
+}
+
+/// What `pocketprof report FILE` shows.
+pub fn overview(file: &Path) -> Result<()> {
+    let command = ReportArgs::augment_args(clap::Command::new("report"));
+    let matches = command.try_get_matches_from([Path::new("report"), Path::new("--"), file])?;
+    run(ReportArgs::from_arg_matches(&matches)?)
 }
 
 pub fn run(args: ReportArgs) -> Result<()> {

@@ -190,3 +190,10 @@ fn a_stalled_reader_costs_samples_which_are_counted_and_the_program_runs_on() {
     assert!(lost > 400 && (500..750).contains(&(samples + lost)), "{info}");
     desk.stacks("").assert_chain("main;outer;inner;one");
 }
+
+#[test]
+fn one_command_records_and_reports() {
+    let ran = Desk::with("chain", "").try_sh("$P record --report -o other.data -- ./chain 1 3");
+    assert_eq!(ran.status, Some(3));
+    assert!(ran.stdout.contains("main > outer > inner > three"), "{ran:?}");
+}
