@@ -12,6 +12,7 @@ use pocketprof_elf::{ElfAddr, FileOffset, Headers, Source};
 
 /// Start-up code with no table is this short.
 const MAX_ENTRY_CODE_BYTES: u64 = 128;
+const MIPS_SYSCALL: u32 = 0xc;
 
 /// What is known of the frame at one address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -170,7 +171,7 @@ impl Image {
             Some(start) if start == entry.start => true,
             start => answer.rule == Rule::Unknown && (start.is_none() || entry.may_catch(code)),
         };
-        let rule = match (answer.rule, tables.rule) {
+        let mut rule = match (answer.rule, tables.rule) {
             (rule, _) if answer.is_proven => rule,
             (_, Rule::Step(_)) if !is_return => tables.rule,
             (rule, _) if !is_return || rule == Rule::Root => rule,
@@ -179,6 +180,15 @@ impl Image {
             }
             (rule, _) => entry.filter(is_own).and_then(|entry| entry.rule(code)).unwrap_or(rule),
         };
+        if let (Isa::Mips, false, Rule::Step(step)) = (isa, is_return, &mut rule)
+            && text.word(address.wrapping_sub(4)) == MIPS_SYSCALL
+        {
+            for saved in &mut step.frame {
+                if let Saved::In(register) = *saved {
+                    *saved = Saved::InUnlessStale(register);
+                }
+            }
+        }
         Some((rule, start))
     }
 

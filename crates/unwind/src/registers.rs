@@ -34,6 +34,8 @@ impl Abi {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Registers {
     pub pc: u64,
+    /// They come from a signal frame or a stopped thread, so none is stale.
+    pub are_current: bool,
     values: [u64; 32],
     known: u32,
 }

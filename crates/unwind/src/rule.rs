@@ -64,6 +64,9 @@ pub enum Cfa {
 pub enum Saved {
     /// In this register; its own number if it is unchanged.
     In(u8),
+    /// The same, just after a system call on MIPS. The kernel does not save s0 to s8 on entering
+    /// one, so a sample that it takes there has old values for them.
+    InUnlessStale(u8),
     /// On the stack, this many bytes from the canonical frame address.
     AtCfa(i16),
     /// On the stack, this many bytes from where the register points.

@@ -106,6 +106,7 @@ impl SignalFrame {
         let saved =
             Machine { is_64_bit: machine.is_64_bit || machine.arch == Arch::Mips, ..machine };
         let mut registers = Registers::default();
+        registers.are_current = true;
         let mut address = sp.wrapping_add(self.start.into());
         for register in (0..).map_while(|index| slot(machine.arch, index)) {
             let value = stack.word(saved, address)? & machine.word_mask();

@@ -169,9 +169,10 @@ fn apply(
     let restore = |saved: Saved, own: Option<u8>| {
         let slot = match saved {
             Saved::In(number) => return register(number),
+            Saved::InUnlessStale(number) if registers.are_current => return register(number),
             Saved::AtCfa(offset) => add(cfa, offset.into()),
             Saved::At(base, offset) => add(register(base)?, offset.into()),
-            Saved::Lost => return Err(WalkEnd::NoRule),
+            Saved::InUnlessStale(_) | Saved::Lost => return Err(WalkEnd::NoRule),
         };
         match own {
             // In an epilogue, tables still name the slot of a register that was already popped.

@@ -159,7 +159,7 @@ fn judge_step(state: &State, step: Step, is_return: bool, target: Target) -> Jud
         let place = match saved {
             Saved::Lost if state.keeps(owner) => return Verdict::Unknown,
             Saved::Lost => return Verdict::Right,
-            Saved::In(number) => Some(Place::Register(number)),
+            Saved::In(number) | Saved::InUnlessStale(number) => Some(Place::Register(number)),
             Saved::AtCfa(offset) => Some(Place::Slot(offset.into())),
             Saved::At(base, offset) => {
                 state.offset(base).map(|at| Place::Slot(at + i64::from(offset)))

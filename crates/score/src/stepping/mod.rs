@@ -80,6 +80,7 @@ pub fn score(launch: Launch, max_steps: u64) -> Result<Score> {
 fn walk_here(tracer: &Tracer, space: &mut Space) -> WalkEnd {
     let Tracer { stub, cpu, shadow, .. } = tracer;
     let mut registers = Registers::default();
+    registers.are_current = true;
     registers.pc = cpu.pc | u64::from(cpu.has_mode_bit && stub.machine.arch == Arch::Mips);
     cpu.general.iter().zip(0..).for_each(|(&value, number)| registers.set(number, value));
     let start = shadow.sp(cpu);

@@ -15,7 +15,7 @@ mod switch;
 mod trace;
 mod transfer;
 
-use crate::decode::{Isa, Text, typical_arm_words};
+use crate::decode::{Isa, Text, is_amid_arm};
 use crate::{Rule, Saved};
 use alloc::collections::VecDeque;
 pub(crate) use root::starts_program;
@@ -67,8 +67,7 @@ impl Analyser {
         }
         let Question { image, address, is_return, .. } = question;
         if !question.knows_isa {
-            let votes = typical_arm_words(text, address.wrapping_sub(32), 16);
-            question.isa = if votes >= 3 && address & 2 == 0 { Isa::Arm } else { Isa::Thumb };
+            question.isa = if is_amid_arm(text, address) { Isa::Arm } else { Isa::Thumb };
         }
         let entry = text.code.headers.entry.0 as u32 & !1;
         let mut tracer = Tracer {

@@ -7,7 +7,7 @@
 use super::cells::Cell;
 use super::function::{Explorer, Extent, Rows};
 use super::trace::Tracer;
-use crate::decode::{ALWAYS, Isa, may_be_arm, typical_arm_words};
+use crate::decode::{ALWAYS, BX_LR, Isa, may_be_arm, typical_arm_words};
 
 /// How far back to look for prologues.
 const MAX_SCAN_BYTES: u32 = 256 << 10;
@@ -170,7 +170,6 @@ impl Tracer<'_, '_> {
 
     /// The likelier set for a function that starts at `start`.
     fn arm_or_thumb(&mut self, start: u32, previous: Isa) -> Isa {
-        const BX_LR: u32 = 0xe12f_ff1e;
         let first = self.text.word(start);
         let needed = if previous == Isa::Arm || first >> 16 == 0xe92d { 1 } else { 2 };
         let is_arm = first >> 28 >= ALWAYS.into()

@@ -5,6 +5,8 @@ use crate::decode::{Convention, Isa, Op, Table, Text, Width};
 
 /// No jump table lies below this address, and no index into one is as high.
 const SMALL: u32 = 4096;
+/// A lazy-binding stub keeps its return address here while it calls the resolver.
+pub(super) const MIPS_T7: u8 = 15;
 const MIPS_T9: u8 = 25;
 const MIPS_GP: u8 = 28;
 /// The index of the link register among the followed ones.
@@ -300,6 +302,12 @@ impl State {
         let (to, value) = match op {
             Op::Constant { to, value } => (to, Constant(value)),
             Op::Address { to, address } => (to, Address(address)),
+            // The next function is a lazy-binding stub.
+            Op::Add { to: MIPS_T7, from, .. }
+                if self.isa == Isa::Mips && self.get(from) == Value::Dead =>
+            {
+                return Err(Fault::Stray);
+            }
             Op::Add { to, from, amount: 0 } => (to, self.get(from)),
             Op::Add { to, from, amount } => (to, plus(operand(from), amount)),
             Op::Or { to, from, bits } => match self.get(from) {

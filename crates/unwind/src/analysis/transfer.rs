@@ -2,7 +2,7 @@
 
 use super::cells::Cell;
 use super::shape::Place;
-use super::state::{Fault, LINK, State, Value};
+use super::state::{Fault, LINK, MIPS_T7, State, Value};
 use super::trace::{MAX_STATES, Tracer, Via};
 use crate::decode::{ALWAYS, Cursor, Delay, Flow, Instruction, Isa, Op, Reach, Table};
 
@@ -14,8 +14,6 @@ const MAX_THUMB_1_FUNCTION_BYTES: u32 = 64 << 10;
 const MAX_MILLICODE_INSTRUCTIONS: usize = 24;
 /// MIPS code that is built with `-pg` keeps its return address here while it calls the hook.
 const MIPS_AT: u8 = 1;
-/// And a lazy-binding stub here while it calls the resolver.
-const MIPS_T7: u8 = 15;
 
 impl Tracer<'_, '_> {
     /// Returns whether the path goes on at `cursor`.

@@ -5,6 +5,7 @@ use super::text::Text;
 
 pub(super) const SP: u8 = 13;
 pub(super) const PC: u8 = 15;
+pub(crate) const BX_LR: u32 = 0xe12f_ff1e;
 const IP: u8 = 12;
 /// No real register has this number.
 const TEMPORARY: u8 = 16;
@@ -26,6 +27,16 @@ pub(crate) fn typical_words(text: &mut Text, address: u32, count: u32) -> usize 
 pub(crate) fn is_mostly_unconditional(text: &mut Text, address: u32) -> bool {
     address & 3 == 0
         && count_words(text, address, 8, |byte| matches!(byte, 0xe0..=0xe5 | 0xe8..=0xef)) >= 5
+}
+
+/// Whether the code on both sides of `address` looks like ARM rather than Thumb.
+pub(crate) fn is_amid_arm(text: &mut Text, address: u32) -> bool {
+    const MOV_PC_LR: u32 = 0xe1a0_f00e;
+    // The kernel's helpers are too short to judge by numbers.
+    let returns =
+        |index: u32| matches!(text.word(address.wrapping_add(4 * index)), BX_LR | MOV_PC_LR);
+    address & 3 == 0
+        && ((0..3).any(returns) || typical_words(text, address.wrapping_sub(32), 16) >= 3)
 }
 
 pub(super) fn is_prologue(text: &mut Text, address: u32) -> bool {

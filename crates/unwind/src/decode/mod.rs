@@ -170,14 +170,17 @@ impl Isa {
         (1..=reach / 2).any(|back| loads(text, address.wrapping_sub(2 * back)) == Some(address))
     }
 
-    /// How many bytes of filler, such as assemblers and linkers align code with, are at `address`.
+    /// How many bytes of filler, such as toolchains and the kernel put between functions, are at `address`.
     pub fn padding(self, text: &mut Text, address: u32) -> u32 {
         let (half, word) = (text.half(address), text.word(address));
         let (is_short, is_long) = match self {
             Isa::Arm | Isa::Thumb => (
                 self == Isa::Thumb && matches!(half, 0xbf00 | 0x46c0 | 0xd4d4)
                     || half == 0 && (self == Isa::Thumb && address & 2 != 0),
-                matches!(word, 0 | 0xe320_f000 | 0xe1a0_0000 | 0x8000_f3af | 0xd4d4_d4d4),
+                matches!(
+                    word,
+                    0 | 0xe320_f000 | 0xe1a0_0000 | 0x8000_f3af | 0xd4d4_d4d4 | 0xe7fd_def1
+                ),
             ),
             Isa::Aarch64 => (false, matches!(word, 0 | 0xd503_201f | 0xd4d4_d4d4)),
             Isa::Mips | Isa::Mips16 => (
@@ -190,7 +193,9 @@ impl Isa {
     }
 }
 
-pub(crate) use arm::{is_mostly_unconditional as may_be_arm, typical_words as typical_arm_words};
+pub(crate) use arm::{
+    BX_LR, is_amid_arm, is_mostly_unconditional as may_be_arm, typical_words as typical_arm_words,
+};
 
 /// A position in a stream of instructions.
 #[derive(Clone, Copy)]

@@ -58,7 +58,7 @@ fn check(arch: Arch, cases: &str, mode_bit: u64, tables: Tables) {
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
     assert!(
-        starts > questions.len(),
+        starts > questions.len() || !cases.contains("fn plain"),
         "only {starts} of {} answers have a start",
         2 * questions.len()
     );
@@ -95,4 +95,9 @@ fn riscv() {
 #[test]
 fn aarch64() {
     check(Arch::AARCH64, include_str!("cases/aarch64.s"), 0, Tables::None);
+}
+
+#[test]
+fn arm_kernel_helpers() {
+    check(Arch::ARMV7, include_str!("cases/kernel_helpers.s"), 0, Tables::None);
 }

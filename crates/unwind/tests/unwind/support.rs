@@ -97,7 +97,9 @@ impl Loaded {
             Cfa::Loaded { register, offset, .. } => format!("[{}{offset:+}]", name(register)),
         };
         match step.return_address {
-            Saved::In(register) => format!("{cfa} {}", name(register)),
+            Saved::In(register) | Saved::InUnlessStale(register) => {
+                format!("{cfa} {}", name(register))
+            }
             Saved::AtCfa(offset) => format!("{cfa} @{offset}"),
             Saved::At(register, offset) => format!("{cfa} @{}{offset:+}", name(register)),
             Saved::Lost => format!("{cfa} lost"),

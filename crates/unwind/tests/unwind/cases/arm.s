@@ -166,13 +166,3 @@ fn resolver
     mov ip, r0
     pop {r0-r4, lr}
     bx ip
-
-fn kernel_helper
-    push {r4, r5, r6, r7}
-1:  ldrexd r6, r7, [r2]
-    = top sp+16 link
-    strexd r3, r4, r5, [r2]
-    teq r3, #1
-    beq 1b
-    pop {r4, r5, r6, r7}
-    bx lr
