@@ -135,11 +135,14 @@ impl Image {
     ) -> Option<Found> {
         let mut text = Text::around(code, site.probe(), &mut scratch.blocks)?;
         let (address, is_return) = (site.address as u32, site.is_return);
-        if is_return && decode::call_before(&mut text, isa, address).is_none() {
-            return Some((Rule::NotCaller, None));
-        }
-        if is_return && analysis::starts_program(&mut text, isa, address) {
-            return Some((Rule::BeyondRoot, None));
+        if is_return {
+            if decode::call_before(&mut text, isa, address).is_none() {
+                let is_root = analysis::ends_coroutine(&mut text, isa, address);
+                return Some((if is_root { Rule::BeyondRoot } else { Rule::NotCaller }, None));
+            }
+            if analysis::starts_program(&mut text, isa, address) {
+                return Some((Rule::BeyondRoot, None));
+            }
         }
         // Tables are right at calls. Elsewhere many are not: clang long left out epilogues.
         match tables.rule {
@@ -248,6 +251,8 @@ fn x86_without_tables(code: Code, site: Site, tables: Tables) -> Found {
     /// What musl's `clone` does when a thread's function returns: it passes the result to `exit`.
     const THREAD_EXITS: [&[u8]; 2] =
         [b"\x89\xc7\x31\xc0\xb0\x3c\x0f\x05", b"\x89\xc3\x31\xc0\x40\xcd\x80"];
+    /// Where `makecontext` has its function return to: it drops the arguments and tests `uc_link`.
+    const I686_COROUTINE_EXIT: &[u8] = b"\x8d\x24\x9c\x83\x3c\x24\0";
     let Site { address, is_return, .. } = site;
     let entry = code.headers.entry.0;
     if entry != 0
@@ -261,6 +266,9 @@ fn x86_without_tables(code: Code, site: Site, tables: Tables) -> Found {
     }
     let mut buffer = [0; 8];
     let here = code.read(address, &mut buffer);
+    if is_return && here.starts_with(I686_COROUTINE_EXIT) {
+        return (Rule::BeyondRoot, None);
+    }
     if THREAD_EXITS.iter().any(|exit| here.starts_with(exit)) || is_musl_start(code, address, here)
     {
         return (Rule::Root, None);

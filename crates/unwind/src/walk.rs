@@ -114,7 +114,7 @@ pub fn walk(
             Err(end) => return end,
         };
         // Only a function that has called nothing yet can share its caller's stack pointer.
-        if caller_sp < sp || caller_sp == sp && is_return {
+        if caller_sp < sp || caller_sp == sp && is_return && registers.pc != 0 {
             return WalkEnd::BadCaller;
         }
         if caller_sp > stack_end {

@@ -16,6 +16,9 @@ use alloc::{boxed::Box, vec::Vec};
 
 /// How long a stretch inside a function may stay unexplained.
 const MAX_HOLE_BYTES: u32 = 8 << 10;
+/// Looking for what loads a word takes about as long as tracing this many instructions.
+const LITERAL_SEARCH_COST: u32 = 64;
+const SCANNED_BYTES_PER_INSTRUCTION: u32 = 64;
 const MAX_PADDING_BYTES: u32 = 128;
 const MAX_WRAPPER_INSTRUCTIONS: u32 = 12;
 
@@ -40,30 +43,9 @@ pub(super) struct Extent {
     needs_fp: bool,
 }
 
-pub(super) struct Explorer<'t, 'a, 'b> {
-    pub tracer: &'t mut Tracer<'a, 'b>,
-    /// The highest address first.
-    edges: Vec<Edge>,
-    /// The states at jumps whose targets are unknown, and during calls: one for each frame.
-    pub switches: Candidates,
-    pub calls: Candidates,
-    pub gotos: u32,
-    has_frame: bool,
-    has_lost_register: bool,
-    pub extent: Extent,
-}
-
-impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
-    /// `None` if no function can start at `start`.
-    pub fn explore(
-        tracer: &'t mut Tracer<'a, 'b>,
-        isa: Isa,
-        start: u32,
-        is_true_start: bool,
-    ) -> Option<Extent> {
-        tracer.restart(isa, start, false);
-        tracer.may_lose_link = is_true_start && matches!(isa, Isa::Arm | Isa::Thumb);
-        let extent = Extent {
+impl Extent {
+    fn new(isa: Isa, start: u32) -> Extent {
+        Extent {
             isa,
             start,
             end: start,
@@ -73,69 +55,84 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
             has_frame: false,
             tail_call: None,
             needs_fp: false,
-        };
-        let (edges, switches, calls) = Default::default();
-        let mut explorer = Explorer {
-            tracer,
-            edges,
-            switches,
-            calls,
-            gotos: 0,
-            has_frame: false,
-            has_lost_register: false,
-            extent,
-        };
+        }
+    }
+}
+
+pub(super) struct Explorer<'t, 'a, 'b> {
+    pub tracer: &'t mut Tracer<'a, 'b>,
+    /// The highest address first.
+    edges: Vec<Edge>,
+    /// The states at jumps whose targets are unknown, and during calls: one for each frame.
+    pub switches: Candidates,
+    pub calls: Candidates,
+    pub gotos: u32,
+    has_lost_register: bool,
+    pub extent: Extent,
+}
+
+impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
+    /// `None` if no function can start at `start`. Unless that `follows_function`, it only looks
+    /// like a prologue.
+    pub fn explore(
+        tracer: &'t mut Tracer<'a, 'b>,
+        isa: Isa,
+        start: u32,
+        follows_function: bool,
+    ) -> Option<Extent> {
+        tracer.restart(isa, start, false);
+        tracer.may_lose_link = follows_function && matches!(isa, Isa::Arm | Isa::Thumb);
         let mut state = State::entry(isa, start);
-        state.may_be_root = start == explorer.tracer.entry;
+        state.may_be_root = start == tracer.entry;
+        let (edges, switches, calls) = Default::default();
+        let extent = Extent::new(isa, start);
+        let mut explorer =
+            Explorer { tracer, edges, switches, calls, gotos: 0, has_lost_register: false, extent };
         explorer.try_from(start, state, |_, _| true).then_some(())?;
 
-        // Only a function that loses it at once is believed to.
-        let lost_link = explorer
-            .edges
-            .iter()
-            .map(|edge| explorer.tracer.state(edge.state))
-            .any(|state| !state.is_root && state.place(LINK) == Place::Lost);
-        explorer.tracer.may_lose_link &= lost_link;
+        // Only a function that overwrites registers from the start is believed to.
+        let mut states = explorer.edges.iter().map(|edge| explorer.tracer.state(edge.state));
+        let has_lost_link = states.any(|state| !state.is_root && state.place(LINK) == Place::Lost);
+        explorer.tracer.may_lose_link &= has_lost_link;
         explorer.has_lost_register = explorer.tracer.found.loses_register;
-        let mut gap = start;
-        loop {
-            gap = explorer.next_gap(gap);
-            let Extent { is_doubtful, is_proven, .. } = explorer.extent;
-            if explorer.tracer.spend().is_err() || is_doubtful && !is_proven && !is_true_start {
-                return None;
-            }
-            if explorer.follow_an_edge(gap) {
-                continue;
-            }
-            // What loads it may lie before a start that is not the true one.
+        explorer.extent.end = explorer.fill_gaps(follows_function)?;
 
-            if isa.is_literal(explorer.tracer.text, gap) {
-                explorer.tracer.memory.cells.set(gap + 2, Cell::DATA);
-                explorer.tracer.memory.cells.settle(true);
-                gap += 4;
-                continue;
-            }
-            if explorer.guess(gap) {
-                continue;
-            }
-            match explorer.code_after(gap) {
-                Some(code) if !explorer.holds_prologue(gap, code) => gap = code,
-                _ => break,
-            }
-        }
-        let Explorer { mut extent, switches, tracer, has_frame, has_lost_register, .. } = explorer;
-        // Only a function that never returns may overwrite its caller's registers.
-        if has_lost_register && extent.is_proven && has_frame {
-            return None;
-        }
-        extent.has_frame = has_frame;
-        extent.end = gap;
-
-        if tracer.may_lose_link && (extent.is_doubtful || extent.is_proven) {
+        // And it cannot return.
+        let Explorer { mut extent, switches, tracer, has_lost_register, .. } = explorer;
+        if has_lost_register && extent.is_proven && extent.has_frame
+            || tracer.may_lose_link && (extent.is_doubtful || extent.is_proven)
+        {
             return None;
         }
         extent.may_go_on = switches.states.iter().any(|&state| tracer.state(state).is_frameless());
         Some(extent)
+    }
+
+    /// Returns the first gap that is not this function's.
+    fn fill_gaps(&mut self, follows_function: bool) -> Option<u32> {
+        let mut gap = self.extent.start;
+        loop {
+            gap = self.next_gap(gap);
+            let Extent { isa, is_doubtful, is_proven, .. } = self.extent;
+            if self.tracer.spend().is_err() || is_doubtful && !is_proven && !follows_function {
+                return None;
+            }
+            if self.follow_an_edge(gap) {
+                continue;
+            }
+            // What loads it may lie before a start that is not the true one.
+            if isa.is_literal(self.tracer.text, gap) {
+                self.tracer.budget = self.tracer.budget.saturating_sub(LITERAL_SEARCH_COST);
+                self.tracer.mark_data(gap, 4).ok()?;
+                self.tracer.memory.cells.settle(true);
+                gap = gap.saturating_add(4);
+            } else if !self.guess(gap) {
+                match self.code_after(gap) {
+                    Some(code) if code > gap && !self.holds_prologue(gap, code) => gap = code,
+                    _ => return Some(gap),
+                }
+            }
+        }
     }
 
     /// Makes an attempt, and keeps it if it has no fault and `accepts` agrees.
@@ -156,12 +153,10 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
     }
 
     fn adopt(&mut self, found: Evidence) {
-        self.has_frame |= found.lowers_sp;
-
-        let has_frame = self.has_frame;
         let (extent, memory) = (&mut self.extent, &self.tracer.memory);
+        extent.has_frame |= found.lowers_sp;
         extent.is_proven |=
-            found.returns || has_frame && (found.leaves || found.tail_call.is_some());
+            found.returns || extent.has_frame && (found.leaves || found.tail_call.is_some());
         extent.needs_fp |= found.needs_fp;
         extent.tail_call = extent.tail_call.or(found.tail_call);
         self.gotos += u32::from(found.has_goto);
@@ -217,6 +212,8 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
 
     /// Whether another function seems to lie in the hole from `gap` to `end`.
     fn holds_prologue(&mut self, gap: u32, end: u32) -> bool {
+        self.tracer.budget =
+            self.tracer.budget.saturating_sub((end - gap) / SCANNED_BYTES_PER_INSTRUCTION);
         let own = self.extent.isa;
         let sets =
             [own, own.other().filter(|_| matches!(own, Isa::Arm | Isa::Thumb)).unwrap_or(own)];
@@ -257,7 +254,7 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
             Via::Jump | Via::Maybe => true,
             Via::Link => found.joins || found.returns || found.uses_frame || !found.makes_address,
             Via::Return if this.is_unsaved(found) => false,
-            Via::Exit | Via::LateExit if this.has_frame && found.lowers_sp => false,
+            Via::Exit | Via::LateExit if this.extent.has_frame && found.lowers_sp => false,
             // A function that only jumps through a pointer may follow a call that never returns.
             Via::Return => {
                 !found.has_goto
@@ -313,6 +310,10 @@ impl Tracer<'_, '_> {
             let shape = id.map(|id| self.memory.shapes[usize::from(id) - 1]);
             let rule =
                 shape.map_or(Rule::Unknown, |s| s.rule(extent.isa.convention(), extent.needs_fp));
+            if rows.len() == super::MAX_CACHED_ROWS - 1 {
+                rows.push((address, Rule::Unknown));
+                break;
+            }
             if rows.last().is_none_or(|last| last.1 != rule) {
                 rows.push((address, rule));
             }

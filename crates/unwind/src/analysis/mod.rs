@@ -18,7 +18,7 @@ mod transfer;
 use crate::decode::{Isa, Text, is_amid_arm};
 use crate::{Rule, Saved};
 use alloc::collections::VecDeque;
-pub(crate) use root::starts_program;
+pub(crate) use root::{ends_coroutine, starts_program};
 use search::{Function, Query};
 use trace::{Evidence, Memory, Tracer};
 

@@ -72,9 +72,34 @@ pub(crate) fn starts_program(text: &mut Text, isa: Isa, address: u32) -> bool {
     false
 }
 
+/// Whether `address` is where glibc's `makecontext` has a coroutine return to: a test of
+/// `uc_link`. No call precedes it.
+pub(crate) fn ends_coroutine(text: &mut Text, isa: Isa, address: u32) -> bool {
+    let mut starts_at = |at: u32, first: u32, second_high_bits: u32, bits: u32| {
+        text.word(at) == first && text.word(at + 4) >> (32 - bits) == second_high_bits
+    };
+    match isa {
+        // `movs r0, r4; bne`
+        Isa::Arm => starts_at(address, 0xe1b0_0004, 0x1a, 8),
+        // `mov x0, x19; cbnz`, perhaps after a landing pad for indirect branches.
+        Isa::Aarch64 => {
+            [address, address + 4].into_iter().any(|at| starts_at(at, 0xaa13_03e0, 0xb5, 8))
+        }
+        // `move gp, s1; beqz s0`, where older assemblers move with `addu`.
+        Isa::Mips => [0x0220_e025, 0x0220_e021]
+            .into_iter()
+            .any(|first| starts_at(address, first, 0x1200, 16)),
+        _ => false,
+    }
+}
+
 /// Whether the thread exits as soon as the call that returns to `address` does. So does a thread
 /// library's own outer function, so this is only for code that is found to have no frame.
 pub(super) fn exits_thread(text: &mut Text, isa: Isa, address: u32) -> bool {
+    // `jalr s1; mv a0, s2`: the same for a coroutine.
+    if isa == Isa::Riscv && text.word(address.wrapping_sub(2)) == 0x854a_9482 {
+        return true;
+    }
     let convention = isa.convention();
     let mut cursor = Cursor::new(isa, address);
     let mut is_exit = false;

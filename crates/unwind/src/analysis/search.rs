@@ -12,7 +12,7 @@ use crate::decode::{ALWAYS, BX_LR, Isa, may_be_arm, typical_arm_words};
 /// How far back to look for prologues.
 const MAX_SCAN_BYTES: u32 = 256 << 10;
 /// How many prologues to start from.
-const MAX_ANCHORS: usize = 12;
+const MAX_ANCHORS: usize = 64;
 
 pub(super) struct Function {
     pub extent: Extent,

@@ -8,6 +8,7 @@ const SP: u8 = 29;
 /// The kernel's k0, which programs never use.
 const TEMPORARY: u8 = 26;
 const REGISTERS: [u8; 8] = [16, 17, 2, 3, 4, 5, 6, 7];
+const JAL: u32 = 3;
 const EXTEND: u32 = 30;
 
 /// A `save` of ra, or an `addiu sp` that lowers it.
@@ -16,7 +17,7 @@ pub(super) fn is_prologue(text: &mut Text, address: u32) -> bool {
     match text.half(address) {
         first if first >> 11 == EXTEND => is_save(text.half(address + 2)),
         first if is_save(first) || first & 0xff80 == 0x6380 => {
-            text.half(address.wrapping_sub(2)) >> 11 != EXTEND
+            !matches!(text.half(address.wrapping_sub(2)) >> 11, EXTEND | JAL)
         }
         _ => false,
     }
@@ -36,7 +37,7 @@ pub(super) fn literal_address(text: &mut Text, at: u32) -> Option<u32> {
 pub(super) fn decode(text: &mut Text, at: u32, jump_bytes: u8, out: &mut Instruction) {
     let (first, second) = (Bits(text.half(at)), Bits(text.half(at + 2)));
     let (half, prefix) = match first.field(11, 5) {
-        3 => {
+        JAL => {
             let index = first.gather([(0, 5), (5, 5)]) << 16 | second.0;
             out.flow = Flow::Call(Some((at + 4) & 0xf000_0000 | index << 2));
             return out.delay = Delay::Always;

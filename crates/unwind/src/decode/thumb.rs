@@ -12,7 +12,11 @@ pub(super) fn is_prologue(text: &mut Text, address: u32) -> bool {
         0xf84d => text.half(address + 2) == 0xed04,
         first => first >> 8 == 0xb5,
     };
-    saves_lr && arm::typical_words(text, address, 4) < 2
+    // After an odd number of what look like first halves, this is a second half.
+    let is_first_half = |back: &u32| text.half(address.wrapping_sub(2 * back)) >= 0xe800;
+    saves_lr
+        && (1..8).take_while(is_first_half).count() % 2 == 0
+        && arm::typical_words(text, address, 4) < 2
 }
 
 /// What the instruction at `at` reads, if it looks like a load of a later word.

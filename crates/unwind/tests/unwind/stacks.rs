@@ -30,7 +30,7 @@ impl Frames for Process<'_> {
         let mut symbols = self.built.symbols.iter();
         let symbol = symbols.rfind(|symbol| symbol.0 + 2 * u64::from(pc.is_return) <= address);
         match (rule, symbol) {
-            (Rule::NotCaller, _) => return None,
+            _ if !rule.is_frame() => {}
             (Rule::Signal(_), _) => self.names.push("signal"),
             (_, Some((_, name))) if OWN_FUNCTIONS.contains(&name.as_str()) => self.names.push(name),
             _ => {}
@@ -48,7 +48,7 @@ impl Frames for Process<'_> {
 fn check(arch: Arch, options: &str, tables: &[Tables]) {
     let options = format!("{options} -O2 -static -pthread -Wl,--eh-frame-hdr");
     let built = Built::new(arch, "signals.c", include_str!("cases/signals.c"), &options);
-    for arguments in [&[][..], &["thread"]] {
+    for arguments in [&[][..], &["thread"], &["coroutine"]] {
         let is_native = Arch::host().unwrap() == arch;
         let runner = if is_native { "env".into() } else { format!("qemu-{}", arch.qemu) };
         let output = Command::new(runner).arg(&built.path).args(arguments).output().unwrap();

@@ -4,6 +4,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #define KEEP __attribute__((noipa))
@@ -59,11 +60,18 @@ int main(int count, char **arguments) {
         stack_end = (char *)arguments;
         return run(0) != 0;
     }
+    stack_end = thread_stack + sizeof thread_stack;
+    if (!strcmp(arguments[1], "coroutine")) {
+        static ucontext_t context;
+        getcontext(&context);
+        context.uc_stack = (stack_t){.ss_sp = thread_stack, .ss_size = sizeof thread_stack};
+        makecontext(&context, (void (*)(void))run, 1, 0);
+        return setcontext(&context);
+    }
     pthread_t thread;
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstack(&attributes, thread_stack, sizeof thread_stack);
-    stack_end = thread_stack + sizeof thread_stack;
     pthread_create(&thread, &attributes, run, 0);
     return pthread_join(thread, 0);
 }
