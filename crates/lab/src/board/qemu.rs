@@ -79,7 +79,8 @@ pub(super) fn add_to(launcher: &mut Command, job: &Job, scratch: &Path) -> Resul
     }
     if job.cpus == 1 && !job.real_time {
         // An instruction takes 4 ns, however busy the host is.
-        launcher.args(["-icount", "shift=2"]);
+        // MIPS measures its CPU against the real-time clock, so that must count the same time.
+        launcher.args(["-icount", "shift=2", "-rtc", "clock=vm"]);
     }
     let console = if matches!(board.arch.qemu, "arm" | "aarch64") { "ttyAMA0" } else { "ttyS0" };
     let options =
