@@ -19,6 +19,7 @@ const MAX_HOLE_BYTES: u32 = 8 << 10;
 /// Looking for what loads a word takes about as long as tracing this many instructions.
 const LITERAL_SEARCH_COST: u32 = 64;
 const SCANNED_BYTES_PER_INSTRUCTION: u32 = 64;
+const MAX_HOISTED_HALVES: u32 = 8;
 const MAX_PADDING_BYTES: u32 = 128;
 const MAX_WRAPPER_INSTRUCTIONS: u32 = 12;
 
@@ -82,6 +83,15 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
     ) -> Option<Extent> {
         tracer.restart(isa, start, false);
         tracer.may_lose_link = follows_function && matches!(isa, Isa::Arm | Isa::Thumb);
+        // Compilers move loads of literals ahead of the prologue.
+        for back in (1..=MAX_HOISTED_HALVES).filter(|_| !follows_function) {
+            if let Some(literal) = isa.literal_address(tracer.text, start.wrapping_sub(2 * back))
+                && literal > start
+                && isa.is_literal(tracer.text, literal)
+            {
+                tracer.mark_data(literal, 4).ok()?;
+            }
+        }
         let mut state = State::entry(isa, start);
         state.may_be_root = start == tracer.entry;
         let (edges, switches, calls) = Default::default();
@@ -153,6 +163,7 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
     }
 
     fn adopt(&mut self, found: Evidence) {
+        self.tracer.is_thumb_2 = found.is_thumb_2;
         let (extent, memory) = (&mut self.extent, &self.tracer.memory);
         extent.has_frame |= found.lowers_sp;
         extent.is_proven |=
@@ -225,7 +236,7 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
 
     /// Returns whether there was one to follow.
     fn follow_an_edge(&mut self, gap: u32) -> bool {
-        let is_sure = |edge: &Edge| matches!(edge.via, Via::Jump | Via::Return);
+        let is_sure = |edge: &Edge| edge.via <= Via::Return;
         let is_near_exit = |edge: &Edge| edge.via == Via::Exit && edge.address - gap < NEAR_BYTES;
         let edges = &self.edges;
         let index = edges.iter().rposition(|edge| edge.address <= gap || is_sure(edge));
@@ -234,7 +245,7 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
         };
         // A jump table's size is a guess too, so its cases must not lie beyond another function.
         let Edge { address, via, .. } = self.edges[index];
-        if via == Via::Jump && address > gap && self.holds_prologue(gap, address) {
+        if via == Via::Case && address > gap && self.holds_prologue(gap, address) {
             self.edges[index].via = Via::Maybe;
             return true;
         }
@@ -251,7 +262,7 @@ impl<'t, 'a, 'b> Explorer<'t, 'a, 'b> {
         let was_doubtful = self.extent.is_doubtful;
 
         let is_kept = self.try_from(edge.address, state, |this, found| match edge.via {
-            Via::Jump | Via::Maybe => true,
+            Via::Jump | Via::Case | Via::Maybe => true,
             Via::Link => found.joins || found.returns || found.uses_frame || !found.makes_address,
             Via::Return if this.is_unsaved(found) => false,
             Via::Exit | Via::LateExit if this.extent.has_frame && found.lowers_sp => false,

@@ -88,6 +88,10 @@ impl Explorer<'_, '_, '_> {
                 !is_arm || is_inner || found.uses_frame || may_catch && !found.makes_address;
             found.joins
                 || found.returns
+                || found.uses_frame
+                    && !found.lowers_sp
+                    && !found.calls
+                    && !this.tracer.memory.new_edges.is_empty()
                 || found.has_goto && (is_inner || this.gotos >= MANY_GOTOS)
                 || only_calls && is_no_function
         });

@@ -349,6 +349,16 @@ impl State {
                 return Ok(());
             }
             Op::Store { registers, base, offset } => return self.store(registers, base, offset),
+            Op::Compare(left, right) => {
+                let limit = match (operand(left), operand(right)) {
+                    (_, Constant(highest)) | (Constant(highest), _) => {
+                        (highest as u32).wrapping_add(1)
+                    }
+                    _ => 0,
+                };
+                self.note(Op::Limit(limit));
+                return Ok(());
+            }
             _ => {
                 self.note(op);
                 return Ok(());

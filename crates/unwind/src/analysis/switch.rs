@@ -27,8 +27,11 @@ impl Tracer<'_, '_> {
             (_, true) => self.inline_cases(table, next, limit, kept)?,
             (_, false) => {
                 let count = self.cases(table, next, limit.unwrap_or(MAX_CASES), false)?.0;
+                if limit == Some(count) && table.address.abs_diff(next) < self.isa.literal_reach() {
+                    self.mark_data(table.address, count * u32::from(table.width.bytes))?;
+                }
                 // With nothing to say where it ends, we may have read on into another function's.
-                self.defer_cases(table, 0..count, limit.map_or(Via::Maybe, |_| Via::Jump), kept);
+                self.defer_cases(table, 0..count, limit.map_or(Via::Maybe, |_| Via::Case), kept);
                 limit.map_or(count > 1 && state.is_frameless(), |limit| count == limit)
             }
         };

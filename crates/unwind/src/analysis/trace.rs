@@ -21,6 +21,8 @@ const MAX_SHAPES: usize = 1024;
 pub(super) enum Via {
     /// A jump that surely stays in the function.
     Jump,
+    /// A case of a table outside the code, whose size a range check gave.
+    Case,
     /// The return from a call.
     Return,
     /// A jump that stays in the function if its target adjoins the function's other code.
@@ -55,6 +57,7 @@ pub(super) struct Evidence {
     pub leaves: bool,
     pub lowers_sp: bool,
     pub uses_frame: bool,
+    pub is_thumb_2: bool,
     pub makes_address: bool,
     /// One overwrote a frame register that it had not saved.
     pub loses_register: bool,
@@ -137,7 +140,7 @@ impl Tracer<'_, '_> {
 
     /// The caller must then settle the cells.
     pub fn attempt(&mut self, address: u32, mut state: State) -> Result<Evidence, Fault> {
-        self.found = Evidence::default();
+        self.found = Evidence { is_thumb_2: self.is_thumb_2, ..Evidence::default() };
         self.memory.new_edges.clear();
         self.memory.new_switches.clear();
         self.memory.answers.clear();
@@ -175,7 +178,7 @@ impl Tracer<'_, '_> {
             } else if instruction.condition != ALWAYS {
                 self.execute_conditional(&instruction, state, &mut shadow)?;
             } else {
-                self.is_thumb_2 |= instruction.bytes == 4;
+                self.found.is_thumb_2 |= instruction.bytes == 4;
                 self.execute(&instruction, state)?;
                 if let Some(shadow) = &mut shadow {
                     self.execute(&instruction, &mut shadow.state)?;

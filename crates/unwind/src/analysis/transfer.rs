@@ -4,7 +4,9 @@ use super::cells::Cell;
 use super::shape::Place;
 use super::state::{Fault, LINK, MIPS_T7, State, Value};
 use super::trace::{MAX_STATES, Tracer, Via};
-use crate::decode::{ALWAYS, Cursor, Delay, Flow, Instruction, Isa, Op, Reach, Table};
+use crate::decode::{
+    ALWAYS, Cursor, Delay, Flow, Instruction, Isa, Op, Reach, Table, switch_helper,
+};
 
 /// How far a branch with no frame can go and still be taken for local.
 pub(super) const NEAR_BYTES: u32 = 4200;
@@ -132,6 +134,12 @@ impl Tracer<'_, '_> {
             state.set(state.convention.followed[0], Value::Entry(LINK));
             return self.indirect(instruction, MIPS_T7, Value::Entry(LINK), Reach::Away, state);
         }
+        if (self.isa, self.found.is_thumb_2) == (Isa::Thumb, false)
+            && let Some(table) =
+                target.and_then(|target| switch_helper(self.text, instruction.address, target))
+        {
+            return self.switch(table, next, state);
+        }
         let pushed_for_hook = self.profiling_hook_bytes(instruction, state);
         state.return_from_call();
         if !self.seeks_return
@@ -175,7 +183,7 @@ impl Tracer<'_, '_> {
     }
 
     fn may_be_far_branch(&self, target: u32, next: u32) -> bool {
-        (self.isa, self.is_thumb_2, self.seeks_return) == (Isa::Thumb, false, false)
+        (self.isa, self.found.is_thumb_2, self.seeks_return) == (Isa::Thumb, false, false)
             && target > self.start
             && (THUMB_BRANCH_BYTES..MAX_THUMB_1_FUNCTION_BYTES).contains(&target.abs_diff(next))
     }

@@ -8,7 +8,7 @@ pub(super) const PC: u8 = 15;
 pub(crate) const BX_LR: u32 = 0xe12f_ff1e;
 const IP: u8 = 12;
 /// No real register has this number.
-const TEMPORARY: u8 = 16;
+pub(super) const TEMPORARY: u8 = 16;
 
 /// How many of the `count` words from `address` start with a byte in `range`.
 fn count_words(text: &mut Text, address: u32, count: u32, range: fn(u32) -> bool) -> usize {
@@ -142,10 +142,12 @@ fn arithmetic(word: Bits, pc: u32, out: &mut Instruction) {
     }
     match (operation, word.bit(25), shift) {
         (10, true, _) => return out.op(Op::Limit((immediate as u32).wrapping_add(1))),
+        (10, _, Some(0)) => return out.op(Op::Compare(left, right)),
         (8..=11, ..) => return,
         (4, _, Some(2)) if (to, left) == (PC, PC) && out.condition != ALWAYS => {
             return out.flow = Flow::Table(Table { address: pc, ..Table::default() });
         }
+        (0, true, _) => out.mask(to, immediate),
         (2, true, _) => out.add(to, left, immediate.wrapping_neg()),
         (4, true, _) => out.add(to, left, immediate),
         (12, true, _) => out.op(Op::Or { to, from: left, bits: immediate }),

@@ -71,6 +71,8 @@ pub(crate) enum Op {
     Limit(u32),
     /// The same, by testing whether the first register is below the second.
     LimitBy(u8, u8),
+    /// The same, by comparing with the highest index, which either register may hold.
+    Compare(u8, u8),
     /// The jump table entry that was loaded last is signed after all.
     SignEntry,
     SystemCall,
@@ -206,6 +208,14 @@ impl Instruction {
 
     pub fn shift_left(&mut self, to: u8, from: u8, count: u32) {
         self.op(Op::Multiply { to, from, factor: 1i32.checked_shl(count).unwrap_or(0) });
+    }
+
+    /// A switch on a few low bits, with every case present, needs no other range check.
+    pub fn mask(&mut self, to: u8, bits: i32) {
+        self.kill(to);
+        if matches!(bits, 3 | 7 | 15 | 31) {
+            self.op(Op::Limit(bits as u32 + 1));
+        }
     }
 
     pub fn transfer(&mut self, is_load: bool, registers: u32, base: u8, offset: i32) {

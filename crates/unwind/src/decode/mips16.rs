@@ -113,7 +113,8 @@ fn two_registers(half: Bits, x: u8, y: u8, out: &mut Instruction) {
             out.delay = if half.bit(7) { Delay::None } else { Delay::Always };
         }
         1 | 5 => out.flow = Flow::Trap,
-        2 | 3 | 10 | 24..=27 => {}
+        3 => out.op(Op::LimitBy(x, y)),
+        2 | 10 | 24..=27 => {}
         4 | 6 | 7 => out.kill(y),
         11 => out.op(Op::Multiply { to: x, from: y, factor: -1 }),
         12..=18 => out.kill(x),

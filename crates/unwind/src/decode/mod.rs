@@ -14,6 +14,7 @@ mod thumb;
 
 pub(crate) use instruction::{ALWAYS, Delay, Flow, Instruction, Op, Reach, Table, Width};
 pub(crate) use text::{Blocks, Text};
+pub(crate) use thumb::switch_helper;
 
 use pocketprof_elf::{Arch, Machine};
 
@@ -155,19 +156,29 @@ impl Isa {
             }
     }
 
+    /// What the instruction at `at` reads, if it looks like a load of a later word of the code.
+    pub fn literal_address(self, text: &mut Text, at: u32) -> Option<u32> {
+        match self {
+            Isa::Arm => arm::literal_address(text, at),
+            Isa::Thumb => thumb::literal_address(text, at),
+            Isa::Mips16 => mips16::literal_address(text, at),
+            _ => None,
+        }
+    }
+
     /// Whether the word at `address` may be a constant, and some instruction before loads it.
     pub fn is_literal(self, text: &mut Text, address: u32) -> bool {
+        const MAX_HALVES_BACK: u32 = 2052;
         let value = text.number(address, 4);
-        let is_small = value.wrapping_add(1 << 26) < 1 << 27;
-        type Reader = fn(&mut Text, u32) -> Option<u32>;
-        let (reach, loads): (u32, Reader) = match self {
-            _ if address & 3 != 0 => return false,
-            Isa::Arm if value >> 28 != ALWAYS.into() => (4104, arm::literal_address),
-            Isa::Thumb if is_small => (4100, thumb::literal_address),
-            Isa::Mips16 if is_small => (4096, mips16::literal_address),
-            _ => return false,
+        let is_plausible = match self {
+            Isa::Arm => value >> 28 != ALWAYS.into(),
+            Isa::Thumb | Isa::Mips16 => value.wrapping_add(1 << 26) < 1 << 27,
+            _ => false,
         };
-        (1..=reach / 2).any(|back| loads(text, address.wrapping_sub(2 * back)) == Some(address))
+        let mut users = (1..=MAX_HALVES_BACK).map(|back| address.wrapping_sub(2 * back));
+        is_plausible
+            && address & 3 == 0
+            && users.any(|at| self.literal_address(text, at) == Some(address))
     }
 
     /// How many bytes of filler, such as toolchains and the kernel put between functions, are at `address`.
@@ -255,10 +266,6 @@ pub(crate) fn call_before(text: &mut Text, isa: Isa, address: u32) -> Option<Opt
         match instruction.flow {
             _ if cursor.address != address => None,
             Flow::Call(target) => Some(target),
-            // A call to one of the helpers for Thumb-1 switches.
-            Flow::Table(_) if isa == Isa::Thumb && text.half(address - length) >> 11 == 30 => {
-                Some(None)
-            }
             _ => None,
         }
     })

@@ -1,6 +1,6 @@
 //! Thumb-1 and Thumb-2 (Arm Architecture Reference Manual, ARMv7-A, chapter A6).
 
-use super::arm::{self, Access, PC, SP};
+use super::arm::{self, Access, PC, SP, TEMPORARY};
 use super::instruction::{Bits, Flow, Instruction, Op, Reach, Table, Width};
 use super::text::Text;
 
@@ -10,7 +10,8 @@ pub(super) fn is_prologue(text: &mut Text, address: u32) -> bool {
     let saves_lr = match text.half(address) {
         0xe92d => text.half(address + 2) & 0xe000 == 0x4000,
         0xf84d => text.half(address + 2) == 0xed04,
-        first => first >> 8 == 0xb5,
+        // Before a zero, it is half of a literal.
+        first => first >> 8 == 0xb5 && text.half(address + 2) != 0,
     };
     // After an odd number of what look like first halves, this is a second half.
     let is_first_half = |back: &u32| text.half(address.wrapping_sub(2 * back)) >= 0xe800;
@@ -37,11 +38,6 @@ pub(super) fn decode(text: &mut Text, at: u32, if_then: &mut u8, out: &mut Instr
     }
     if first.0 >= 0xe800 {
         wide(Bits(first.0 << 16 | text.half(at + 2)), at, out);
-        if let Flow::Call(Some(target)) = out.flow
-            && let Some(table) = switch_helper(text, at, target)
-        {
-            out.flow = Flow::Table(table);
-        }
     } else {
         out.bytes = 2;
         match first.field(8, 8) {
@@ -52,9 +48,7 @@ pub(super) fn decode(text: &mut Text, at: u32, if_then: &mut u8, out: &mut Instr
 }
 
 /// At `-Os`, GCC's Thumb-1 switches call libgcc's `__gnu_thumb1_case_*` and put the table after.
-fn switch_helper(text: &mut Text, at: u32, target: u32) -> Option<Table> {
-    // Looking for the range check's `bhi` or `bls` first saves reading the target of every call.
-    (1..6).find(|back| text.half(at.wrapping_sub(2 * back)) >> 9 == 0xd8 >> 1)?;
+pub(crate) fn switch_helper(text: &mut Text, at: u32, target: u32) -> Option<Table> {
     (text.word(target) & !1 == 0x4671_b402).then_some(())?;
     let table = |address, bytes, signed, shift| {
         Some(Table { address, base: address, width: Width { bytes, signed }, shift })
@@ -89,7 +83,8 @@ fn narrow(half: Bits, at: u32, out: &mut Instruction) {
         7 => out.add(high, high, -byte),
         8 if half.bit(10) => high_registers(half, pc, out),
         8 => match half.field(6, 4) {
-            8 | 10 | 11 => {}
+            8 | 11 => {}
+            10 => out.op(Op::Compare(low, middle)),
             9 => out.op(Op::Multiply { to: low, from: middle, factor: -1 }),
             _ => out.kill(low),
         },
@@ -133,7 +128,7 @@ fn high_registers(half: Bits, pc: u32, out: &mut Instruction) {
     }
     match half.field(8, 2) {
         0 => out.sum(to, to, from),
-        1 => return,
+        1 => return out.op(Op::Compare(to, from)),
         2 => out.add(to, from, 0),
         _ if half.field(0, 3) != 0 => return out.flow = Flow::Invalid,
         _ if half.bit(7) => return out.flow = Flow::Call(None),
@@ -194,8 +189,12 @@ fn dual_or_exclusive(word: Bits, pc: u32, out: &mut Instruction) {
             let width = Width { bytes: kind as u8 + 1, signed: false };
             out.flow = Flow::Table(Table { address: pc, base: pc, width, shift: 1 });
         }
-        (true, true, 0 | 1) => {
-            out.kill(PC);
+        // clang puts some tables in a pool nearby.
+        (true, true, kind @ (0 | 1)) => {
+            out.sum(PC, word.small(16, 4), word.small(0, 4));
+            out.load_part(PC, PC, 0, kind as u8 + 1, false);
+            out.op(Op::Address { to: TEMPORARY, address: pc });
+            out.op(Op::Sum { to: PC, left: TEMPORARY, right: PC, shift: 1 });
             out.flow = Flow::Indirect(PC, Reach::Local);
         }
         (_, true, _) => out.op(Op::Kill(1 << first | 1 << second)),
@@ -208,6 +207,7 @@ fn shifted_register(word: Bits, out: &mut Instruction) {
     let (to, left, right) = (word.small(8, 4), word.small(16, 4), word.small(0, 4));
     let shift = (word.field(4, 2) == 0).then_some(word.gather([(12, 3), (6, 2)]) as u8);
     match (word.field(21, 4), shift) {
+        (13, Some(0)) if to == PC => out.op(Op::Compare(left, right)),
         _ if to == PC => {}
         (2, Some(0)) if left == PC => out.add(to, right, 0),
         (2, Some(shift)) if left == PC => out.shift_left(to, right, shift.into()),
@@ -229,6 +229,8 @@ fn modified_immediate(word: Bits, out: &mut Instruction) {
         _ if to == PC => {}
         2 if from == PC => out.op(Op::Constant { to, value }),
         3 if from == PC => out.op(Op::Constant { to, value: !value }),
+
+        0 => out.mask(to, value),
         2 => out.op(Op::Or { to, from, bits: value }),
         8 => out.add(to, from, value),
         13 => out.add(to, from, value.wrapping_neg()),

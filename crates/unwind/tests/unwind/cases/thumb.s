@@ -67,6 +67,22 @@ fn table_of_branches
     = return sp+8 @-4
     udf #0
 
+fn table_in_a_pool
+    push {r3, lr}
+    cmp r1, #0
+    and r0, r0, #3
+    adr r1, 3f
+    tbb [r1, r0]
+0:  pop {r3, pc}
+    .space 40
+.balign 4
+3:  .byte 0, 0, 0, (1f - 0b) / 2
+1:  movw r0, #1
+    movt r0, #1
+    bl endless
+    = return sp+8 @-4
+    udf #0
+
 fn halfword_table_with_no_frame
     tbh [pc, r0, lsl #1]
 0:  .short (1f - 0b) / 2, (2f - 0b) / 2
