@@ -61,3 +61,9 @@ pub fn take_headroom() {
     // SAFETY: no pointers. It fails without privilege, which only makes losses likelier.
     unsafe { libc::setpriority(libc::PRIO_PROCESS as _, 0, -20) };
 }
+
+/// Whether [`take_headroom`] could raise our priority.
+pub fn has_priority() -> bool {
+    // SAFETY: no pointers.
+    unsafe { libc::getpriority(libc::PRIO_PROCESS as _, 0) < 0 }
+}

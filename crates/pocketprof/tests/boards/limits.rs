@@ -59,7 +59,7 @@ fn each_paranoid_level_gives_all_that_it_allows() -> Result<()> {
     let out = outcome.out();
     let text = |name: String| fs::read_to_string(out.join(name));
     for level in -1..=2 {
-        load.assert_true_chains(&out.join(format!("load{level}")))?;
+        load.assert_designed_profile(&out.join(format!("load{level}")))?;
         let zeros = out.join(format!("zeros{level}"));
         let in_kernel =
             load.samples(&zeros, "library", "self_samples", |l| l.contains("kernel"))?;

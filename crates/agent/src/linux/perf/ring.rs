@@ -125,7 +125,7 @@ impl Ring {
     /// Makes room while we are too slow: samples are mostly empty room, which the backlog omits.
     pub fn spill_if_crowded(&mut self, format: &Format) {
         self.head = self.position(HEAD).load(Ordering::Acquire);
-        // We wake when it is half full.
+        // Up to half full is usual when we wake.
         if self.unread() <= self.size / 8 * 5 {
             return;
         }

@@ -238,6 +238,9 @@ fn map_rings(features: &Features) -> Result<Vec<Cpu>> {
         true => (samples << 16).clamp(MIN_SAMPLE_RING_BYTES, MAX_SAMPLE_RING_BYTES),
         false => ADDRESS_RING_BYTES,
     };
+    let wakeup_bytes = wanted / 2;
+    // Without priority we wait for a CPU, and the program runs on through our slow moments.
+    let wanted = if sys::has_priority() { wanted } else { MAX_SAMPLE_RING_BYTES.min(4 * wanted) };
     let mut size = wanted.min(1 << share.max(1).ilog2().min(30)).max(page_size);
     loop {
         let ring = |cpu, size: usize, wakeup_bytes| {
@@ -247,7 +250,11 @@ fn map_rings(features: &Features) -> Result<Vec<Cpu>> {
             let number = number as i32;
             // A file must be opened while its process lives, so every task record wakes us.
             let tasks = ring(number, TASK_RING_BYTES.min(size / 2), 1)?;
-            Ok(Cpu { number, tasks, samples: ring(number, size, size as u32 / 2)? })
+            Ok(Cpu {
+                number,
+                tasks,
+                samples: ring(number, size, wakeup_bytes.min(size / 2) as u32)?,
+            })
         });
         let is_offline = |cpu: &io::Result<Cpu>| {
             cpu.as_ref().is_err_and(|error| error.raw_os_error() == Some(libc::ENODEV))
