@@ -23,7 +23,8 @@ Options:
   --cached          Leave out binaries that would have to be downloaded or built
   --stride N        Ask about one instruction in N, and one return address in N/10
   --steps N         Leave each stepped program after N steps
-  --no-perf         Leave perf out
+  --no-perf, --only-perf
+                    Run just one of the two tools on the boards
   --tables          Let the unwinder see .ARM.exidx and .eh_frame
   --failures KIND   Show the worst functions of the tuning set, for all, wrong, returns, tops,
                     starts, or stale (CFI that the code contradicts)
@@ -65,6 +66,7 @@ fn parse(mut parser: Parser) -> Result<Arguments> {
             Arg::Long("stride") => args.options.stride = parser.value()?.parse()?,
             Arg::Long("steps") => args.max_steps = parser.value()?.parse()?,
             Arg::Long("no-perf") => args.tools = &[Tool::Pocketprof],
+            Arg::Long("only-perf") => args.tools = &[Tool::Perf],
             Arg::Long("tables") => args.options.tables = Tables::Loaded,
             Arg::Long("failures") => args.failures = Some(parser.value()?.parse()?),
             Arg::Long("function") => {
