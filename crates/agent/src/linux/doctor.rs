@@ -38,7 +38,7 @@ pub fn doctor() -> u8 {
         findings.events(machine);
     }
     match findings.remedies.is_empty() {
-        true => print("\nNothing is lacking.\n"),
+        true => print("\nNo known option or setting would allow more.\n"),
         false => print("\nTo allow more:\n"),
     }
     findings.remedies.iter().for_each(|remedy| print(&format!("- {remedy}\n")));
