@@ -1,7 +1,8 @@
 //! A fault loses only the data concerned, and gets one message with its cause and remedy.
 
-use crate::support::{Desk, Ran, first_line};
+use crate::support::{Desk, Ran, first_line, wait_until};
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 
 #[track_caller]
@@ -99,4 +100,26 @@ fn a_library_cut_short_while_it_is_mapped_does_not_stop_the_recorder() {
         .try_sh("$P record -- sh -c './host ./a.so ./a.so | { sleep 0.1; : > a.so; cat; }; true'");
     assert_eq!(ran.status, Some(0), "{ran:?}");
     assert_eq!(desk.json("info")["warnings"], serde_json::json!([]));
+}
+
+#[test]
+fn a_thread_that_starts_after_mappings_were_lost_has_names_and_callers() {
+    let desk = Desk::with("flood", "-pthread");
+    let mut recorder = desk.spawn("exec $P record -F 500 ./flood");
+    let (pid, mut input) = (recorder.id(), recorder.stdin.take().unwrap());
+    let wait_for =
+        |state| wait_until(|| desk.sh(&format!("cat /proc/{pid}/stat")).stdout.contains(state));
+    desk.wait_for_start();
+    desk.sh(&format!("kill -STOP {pid}"));
+    wait_for(") T ");
+    writeln!(input).unwrap();
+    assert_eq!(first_line(&mut recorder), "flooded");
+    desk.sh(&format!("kill -CONT {pid}"));
+    wait_for(") S ");
+    writeln!(input).unwrap();
+    desk.wait_for_samples(60);
+    drop(input);
+    assert!(recorder.wait().unwrap().success());
+    assert!(desk.sh("$P report").stdout.contains("Lost"));
+    desk.stacks("").assert_chain("work");
 }

@@ -33,6 +33,8 @@ pub struct Recorder {
     /// The process and address at which a copy last stopped short, and how often we may look there.
     stack_hole: Option<(u32, u64)>,
     hole_budget: u32,
+    /// Since records of tasks were lost, a record may be of a process that we know nothing of.
+    has_lost_track: bool,
 }
 
 impl Recorder {
@@ -54,6 +56,7 @@ impl Recorder {
             epoch_start_samples: 0,
             stack_hole: None,
             hole_budget: HOLES_PER_CHUNK,
+            has_lost_track: false,
         }
     }
 
@@ -70,20 +73,26 @@ impl Recorder {
 
     /// Takes all that the kernel has written so far.
     pub fn drain(&mut self) {
-        let Recorder { sampler, capture, writer, counts, stack_hole, .. } = self;
-        let mut lost_track = false;
+        let Recorder { sampler, capture, writer, counts, stack_hole, has_lost_track, .. } = self;
+        let mut has_forgotten = false;
         sampler.drain(|record| {
             match record {
                 // Records are missing, so any process may be running another program by now.
-                Record::Lost(_) if !std::mem::replace(&mut lost_track, true) => {
+                Record::Lost(_) if !std::mem::replace(&mut has_forgotten, true) => {
+                    *has_lost_track = true;
                     for pid in capture.pids().collect::<Vec<u32>>() {
                         capture.forget_process(pid, writer);
                     }
                 }
                 Record::Sample(sample) if !capture.has_thread(sample.tid) => {
-                    attach::describe_process(sample.pid, |made| {
-                        _ = capture.record(&made, 0, writer)
-                    });
+                    describe(sample.pid, capture, writer);
+                }
+                // These would make a thread known, but without its mappings.
+                &(Record::Fork { parent_pid: pid, parent_tid: tid, .. }
+                | Record::Comm { pid, tid, is_exec: false, .. })
+                    if *has_lost_track && !capture.has_thread(tid) =>
+                {
+                    describe(pid, capture, writer);
                 }
                 _ => {}
             }
@@ -181,4 +190,9 @@ impl Recorder {
         self.written_losses = Losses::default();
         (self.epoch_start_ns, self.epoch_start_samples) = (sys::now_ns(), self.counts.samples);
     }
+}
+
+#[cold]
+fn describe(pid: u32, capture: &mut Capture<LiveSystem>, writer: &mut Writer) {
+    attach::describe_process(pid, |made| _ = capture.record(&made, 0, writer));
 }
