@@ -110,6 +110,12 @@ impl<Y: System> Capture<Y> {
         self.tasks.has_thread(tid)
     }
 
+    /// The name of a process that has called `exec` and mapped nothing since. If its exit comes
+    /// now, the kernel has taken its events away, as it does from set-uid programs.
+    pub fn unloaded_program(&self, pid: u32) -> Option<&str> {
+        self.tasks.unloaded_program(pid)
+    }
+
     /// The processes that have not been seen to end.
     pub fn pids(&self) -> impl Iterator<Item = u32> {
         self.tasks.processes().map(|(pid, _)| pid)

@@ -63,6 +63,11 @@ impl Tasks {
         self.threads.contains_key(&tid)
     }
 
+    pub fn unloaded_program(&self, pid: u32) -> Option<&str> {
+        let process = self.processes.get(&pid)?;
+        (process.is_loading && process.space.mappings().is_empty()).then_some(&process.info.name)
+    }
+
     /// The process, which is made up if its start was not seen.
     #[inline]
     pub fn process(&mut self, pid: u32) -> &mut LiveProcess {

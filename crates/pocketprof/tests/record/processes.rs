@@ -1,6 +1,6 @@
 //! Threads and children are followed, running processes found, and the program left as it is.
 
-use crate::support::{Desk, Ran, first_line, wait_until};
+use crate::support::{Desk, Ran, first_line, is_root, unprivileged, wait_until};
 use std::os::unix::process::CommandExt;
 
 fn family() -> Desk {
@@ -136,7 +136,7 @@ fn an_idle_child_left_behind_neither_holds_us_up_nor_is_ended() {
 fn a_sleeping_program_gets_an_explanation() {
     let desk = Desk::new();
     let ran = desk.sh("$P record -F 1 sleep 0.1 && $P report");
-    assert!(ran.stderr.contains("0 samples") && ran.stderr.contains("slept"), "{ran:?}");
+    assert!(ran.stderr.contains("0 samples") && ran.stdout.contains("No samples"), "{ran:?}");
 }
 
 #[test]
@@ -154,15 +154,14 @@ fn a_terminal_gets_a_live_status_and_a_pipe_does_not() {
 fn kernel_frames_are_named_where_allowed_and_said_to_be_missing_where_not() {
     let desk = Desk::new();
     let work = "dd if=/dev/zero of=/dev/null bs=1M count=10000";
-    let is_root = desk.sh("id -u").stdout == "0\n";
-    if is_root {
+    if is_root() {
         let stacks = desk.record(work);
         let in_read =
             |stack: &str| stack.contains(";read;entry_SYSCALL_64") && stack.contains(";vfs_read;");
         assert!(stacks.count_if(in_read) * 2 > stacks.total(), "{stacks:#?}");
     }
     desk.sh("cp $P pocketprof && chmod 777 .");
-    let user = if is_root { "setpriv --reuid 65534 --regid 65534 --clear-groups" } else { "" };
+    let user = unprivileged();
     let ran = desk.sh(&format!("ulimit -l 0; {user} ./pocketprof record -o user.data {work}"));
     let is_allowed =
         desk.sh("cat /proc/sys/kernel/perf_event_paranoid").stdout.trim().parse::<i32>().unwrap()
@@ -196,4 +195,21 @@ fn one_command_records_and_reports() {
     let ran = Desk::with("chain", "").try_sh("$P record --report -o other.data -- ./chain 1 3");
     assert_eq!(ran.status, Some(3));
     assert!(ran.stdout.contains("main > outer > inner > three"), "{ran:?}");
+}
+
+#[test]
+fn a_program_that_the_kernel_shields_is_followed_by_root_and_named_to_others() {
+    let desk = Desk::with("chain", "");
+    desk.sh("cp $P pocketprof; cp chain unreadable; chmod 111 unreadable; chmod 777 .");
+    let ran =
+        desk.sh(&format!("{} ./pocketprof record sh -c './unreadable; true'", unprivileged()));
+    for text in [ran.stderr, desk.sh("$P report").stdout] {
+        assert!(text.contains("\"unreadable\" and its children were not recorded"), "{text}");
+        assert!(!text.contains("slept") && !text.contains("next to no CPU time"), "{text}");
+    }
+    if is_root() {
+        desk.sh("chown 65534 chain; chmod u+s chain");
+        desk.record("./chain 2").assert_is_chain_program();
+        assert_eq!(desk.json("info")["notes"], serde_json::json!([]));
+    }
 }

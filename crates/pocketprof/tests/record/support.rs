@@ -81,6 +81,15 @@ impl Desk {
     }
 }
 
+pub fn is_root() -> bool {
+    Desk::new().sh("id -u").stdout == "0\n"
+}
+
+/// What to put before a command, so that it has no privileges.
+pub fn unprivileged() -> &'static str {
+    if is_root() { "setpriv --reuid 65534 --regid 65534 --clear-groups" } else { "" }
+}
+
 pub fn wait_until(mut is_so: impl FnMut() -> bool) {
     for _ in 0..3000 {
         if is_so() {

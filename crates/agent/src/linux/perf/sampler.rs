@@ -135,6 +135,11 @@ impl Sampler {
             .for_each(|event| event.set_enabled(is_sampling));
     }
 
+    /// Starts to sample the threads that were added while the others were being sampled.
+    pub fn sample_added_threads(&mut self) {
+        self.set_sampling(self.is_sampling);
+    }
+
     pub fn fds(&self) -> impl Iterator<Item = RawFd> {
         self.cpus.iter().flat_map(|cpu| [cpu.tasks.as_raw_fd(), cpu.samples.as_raw_fd()])
     }

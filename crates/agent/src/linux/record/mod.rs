@@ -1,6 +1,7 @@
 //! `record`, from start to end.
 
 mod recorder;
+mod shielded;
 mod start;
 
 use super::child::Child;
@@ -13,6 +14,7 @@ use crate::status::StatusLine;
 use crate::text::{self, count, say};
 use crate::{Error, Result};
 use recorder::Recorder;
+use shielded::Shielded;
 
 const SECOND_NS: u64 = 1_000_000_000;
 const TICK_NS: u64 = SECOND_NS / 4;
@@ -69,6 +71,8 @@ pub fn record(options: &RecordOptions, wiring: Wiring) -> Result<Recorded> {
         recorder.setup.notes.iter().for_each(|note| say(note));
     }
 
+    let said_notes = recorder.setup.notes.len();
+
     let delay_ns = options.delay.as_nanos() as u64;
     recorder.setup.start_ns = sys::now_ns().saturating_add(delay_ns);
     recorder.setup.start_unix_ns = sys::clock_ns(libc::CLOCK_REALTIME).saturating_add(delay_ns);
@@ -85,7 +89,10 @@ pub fn record(options: &RecordOptions, wiring: Wiring) -> Result<Recorded> {
     match &result {
         Err(error) => say(&error.message),
         Ok(_) if options.quiet => {}
-        Ok(ending) => say(&summary(options, &recorder, ending.end_ns)),
+        Ok(ending) => {
+            recorder.setup.notes[said_notes..].iter().for_each(|note| say(note));
+            say(&summary(options, &recorder, ending.end_ns));
+        }
     }
     let hit_files = recorder.capture.system.hit.take().unwrap_or_default().into_values().collect();
     Ok(Recorded { hit_files, child, signals, stop, failed: result.is_err(), quiet: options.quiet })
@@ -113,6 +120,7 @@ impl Session<'_> {
 
         let (mut ticks, mut next_tick_ns) = (0u64, sys::now_ns() + TICK_NS);
         let mut orphans: Option<Orphans> = None;
+        let mut shielded = Shielded::default();
         loop {
             let now_ns = sys::now_ns();
             if starts_later && now_ns >= start_ns {
@@ -128,6 +136,7 @@ impl Session<'_> {
                 self.stop = self.signals.take();
             }
             self.recorder.drain();
+            shielded.follow(&mut self.recorder);
             self.recorder.write_sealed()?;
 
             let now_ns = sys::now_ns();
@@ -213,7 +222,8 @@ fn summary(options: &RecordOptions, recorder: &Recorder, end_ns: u64) -> String 
     let (counts, lost) = (recorder.counts, recorder.sampler.losses.samples);
     let elapsed = text::seconds(end_ns.saturating_sub(recorder.setup.start_ns));
     let mut line = format!("{} in {elapsed}, {lost} lost", count(counts.samples, "sample"));
-    if counts.samples == 0 {
+    // A note or a loss may be the cause.
+    if counts.samples + lost == 0 && recorder.setup.notes.is_empty() {
         line += " (the program ran only briefly, or slept)";
     } else if counts.cut_stacks * 100 > counts.samples {
         line += &format!(

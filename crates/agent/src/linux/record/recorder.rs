@@ -26,6 +26,8 @@ pub struct Recorder {
     pub setup: Setup,
     pub counts: Counts,
     pub output: Output,
+    /// The pids and names of programs that the kernel has taken our events from.
+    pub shielded: Vec<(u32, String)>,
     writer: Writer,
     written_losses: Losses,
     epoch_start_ns: u64,
@@ -50,6 +52,7 @@ impl Recorder {
             setup,
             counts: Counts::default(),
             output,
+            shielded: Vec::new(),
             writer: Writer::default(),
             written_losses: Losses::default(),
             epoch_start_ns: sys::now_ns(),
@@ -73,7 +76,9 @@ impl Recorder {
 
     /// Takes all that the kernel has written so far.
     pub fn drain(&mut self) {
-        let Recorder { sampler, capture, writer, counts, stack_hole, has_lost_track, .. } = self;
+        let Recorder {
+            sampler, capture, writer, counts, shielded, stack_hole, has_lost_track, ..
+        } = self;
         let mut has_forgotten = false;
         sampler.drain(|record| {
             match record {
@@ -93,6 +98,9 @@ impl Recorder {
                     if *has_lost_track && !capture.has_thread(tid) =>
                 {
                     describe(pid, capture, writer);
+                }
+                &Record::Exit { tid, .. } => {
+                    shielded.extend(capture.unloaded_program(tid).map(|name| (tid, name.into())));
                 }
                 _ => {}
             }

@@ -73,7 +73,7 @@ fn proven_event(machine: Machine, event: EventKind) -> (EventKind, Option<String
     (if note.is_some() { EventKind::CPU_CLOCK } else { event }, note)
 }
 
-fn attach_to(recorder: &mut Recorder, pid: u32) -> Result<()> {
+pub fn attach_to(recorder: &mut Recorder, pid: u32) -> Result<()> {
     let mut tried = std::collections::BTreeSet::new();
     let mut is_attached = false;
     // A thread that starts meanwhile inherits events if its parent already has them; then the
