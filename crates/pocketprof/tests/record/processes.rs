@@ -213,3 +213,12 @@ fn a_program_that_the_kernel_shields_is_followed_by_root_and_named_to_others() {
         assert_eq!(desk.json("info")["notes"], serde_json::json!([]));
     }
 }
+
+#[test]
+fn time_in_processes_too_brief_to_be_sampled_is_owned_up_to() {
+    let desk = Desk::with("chain", "");
+    desk.sh("$P record -F 500 sh -c 'for i in $(seq 600); do /bin/true; done'");
+    let report = desk.sh("$P report").stdout;
+    assert!(report.contains("of CPU time has no samples, as 602 threads ended"), "{report}");
+    assert!(!desk.sh("$P record ./chain").stderr.contains("no samples"));
+}

@@ -89,11 +89,11 @@ impl Event {
         self.control(SET_OUTPUT, ring)
     }
 
-    /// The samples that found no room, for an event opened with [`READ_LOST`].
-    pub fn lost_samples(&self) -> Option<u64> {
-        let mut counts = [0; 16];
-        (&self.0).read(&mut counts).ok().filter(|&length| length == counts.len())?;
-        Some(u64::from_ne_bytes(*counts.last_chunk()?))
+    /// Its count, and the samples that found no room if it was opened with [`READ_LOST`].
+    pub fn totals(&self) -> [u64; 2] {
+        let mut totals = [[0; 8]; 2];
+        _ = (&self.0).read(totals.as_flattened_mut());
+        totals.map(u64::from_ne_bytes)
     }
 
     fn control(&self, number: u32, argument: libc::c_int) -> io::Result<()> {

@@ -226,9 +226,12 @@ impl Sampler {
     }
 
     /// The ring reports a loss only with its next record, so the last ones must be asked for.
-    pub fn count_last_losses(&mut self) {
-        let lost: u64 = self.sampling.iter().flatten().filter_map(Event::lost_samples).sum();
+    /// Returns the event's count, whether sampled or not.
+    pub fn read_totals(&mut self) -> u64 {
+        let totals = self.sampling.iter().flatten().map(Event::totals);
+        let [count, lost] = totals.fold([0, 0], |sum, one| [sum[0] + one[0], sum[1] + one[1]]);
         self.losses.samples = self.losses.samples.max(lost);
+        count
     }
 }
 

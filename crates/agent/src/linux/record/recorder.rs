@@ -5,6 +5,7 @@ use crate::linux::files::{LiveSystem, read_memory};
 use crate::linux::perf::Sampler;
 use crate::linux::{attach, sys};
 use crate::output::Output;
+use crate::text;
 use pocketprof_capture::perf::Record;
 use pocketprof_capture::{Capture, Walked};
 use pocketprof_recording::{Ending, Losses, Setup, Sink, StackEnd, Writer};
@@ -13,11 +14,14 @@ const MAX_EPOCH_NS: u64 = 10_000_000_000;
 const CHEAP_BYTES_PER_SAMPLE: u64 = 12;
 const MAX_COPY_BYTES: u64 = 64 << 10;
 const HOLES_PER_CHUNK: u32 = 16;
+/// Time that no sample stands for is worth a note from this many periods, and a tenth of all, on.
+const NOTABLE_PERIODS: u64 = 20;
 
 #[derive(Clone, Copy, Default)]
 pub struct Counts {
     pub samples: u64,
     pub cut_stacks: u64,
+    ended_threads: u64,
 }
 
 pub struct Recorder {
@@ -100,6 +104,7 @@ impl Recorder {
                     describe(pid, capture, writer);
                 }
                 &Record::Exit { tid, .. } => {
+                    counts.ended_threads += 1;
                     shielded.extend(capture.unloaded_program(tid).map(|name| (tid, name.into())));
                 }
                 _ => {}
@@ -150,7 +155,8 @@ impl Recorder {
         let end_ns = sys::now_ns();
         self.sampler.set_sampling(false);
         self.drain();
-        self.sampler.count_last_losses();
+        let count = self.sampler.read_totals();
+        self.note_brief_threads(count);
         let kernel = &mut self.capture.system.kernel;
         while kernel.is_behind() {
             kernel.step();
@@ -168,6 +174,25 @@ impl Recorder {
         self.writer.ending(&ending);
         self.write_setup()?;
         Ok(ending)
+    }
+
+    /// A thread's last, unfinished period has no sample, which adds up where threads are brief.
+    fn note_brief_threads(&mut self, clock_ns: u64) {
+        let Some(event) = self.setup.events.first().filter(|event| event.is_clock) else { return };
+        let period_ns = (1_000_000_000 / u64::from(event.frequency_hz)).max(1);
+        let Counts { samples, ended_threads, .. } = self.counts;
+        let periods = clock_ns / period_ns;
+        let missed = periods.saturating_sub(samples + self.sampler.losses.samples);
+        let missed = missed.min(ended_threads);
+        if missed >= NOTABLE_PERIODS.max(periods / 10) {
+            self.setup.notes.push(format!(
+                "Up to {} of {} of CPU time has no samples, as {} ended before their next one: raise -F \
+                 to see brief work.",
+                text::seconds(missed * period_ns),
+                text::seconds(clock_ns),
+                text::count(ended_threads, "thread"),
+            ));
+        }
     }
 
     fn write_names_and_losses(&mut self, is_last: bool) {
