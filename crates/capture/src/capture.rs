@@ -84,6 +84,11 @@ impl<Y: System> Capture<Y> {
             }
             Record::Fork { pid, tid, parent_pid, parent_tid, time_ns } => {
                 self.tasks.fork((pid, tid), (parent_pid, parent_tid), time_ns, sink);
+                if pid != parent_pid {
+                    let child = self.tasks.process(pid);
+                    self.modules.fork(&mut child.space, child.id, parent_pid);
+                    self.drop_unmapped_modules();
+                }
             }
             Record::Exit { tid, time_ns } => self.tasks.exit(tid, Some(time_ns), sink),
             Record::Lost(_) | Record::Throttle | Record::Other => {}
@@ -134,6 +139,10 @@ impl<Y: System> Capture<Y> {
         process.is_space_told = false;
         process.complete_name(mmap.plain_path(), sink);
         process.space.insert(self.modules.map(mmap, process.id, &mut self.system));
+        self.drop_unmapped_modules();
+    }
+
+    fn drop_unmapped_modules(&mut self) {
         if self.modules.is_crowded() {
             let spaces = self.tasks.processes().map(|(_, process)| &process.space);
             let mappings = spaces.chain([&self.kernel]).flat_map(Space::mappings);

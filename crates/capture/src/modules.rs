@@ -2,7 +2,7 @@
 
 use crate::blocks::{Blocks, CachedFile};
 use crate::perf::{KERNEL_PID, Mmap};
-use crate::space::Mapping;
+use crate::space::{Mapping, Space};
 use crate::{HashMap, MappedFile, System, convert};
 use alloc::rc::{Rc, Weak};
 use alloc::vec::Vec;
@@ -30,6 +30,8 @@ struct Entry {
     version: Option<[u64; 4]>,
     file: Option<Weak<dyn Source>>,
     image: Option<Image>,
+    /// For generated code that came with a `fork`: the process that first mapped it.
+    origin_pid: Option<u32>,
     is_parsed: bool,
     /// In this epoch.
     is_defined: bool,
@@ -68,10 +70,10 @@ impl Modules {
         {
             (kind, file) = (ModuleKind::Anonymous, None);
         }
-        let is_anonymous = kind == ModuleKind::Anonymous;
-        let path = if is_anonymous { b"[anonymous]" } else { mmap.plain_path() };
-        let owner = is_anonymous.then_some(process);
-        let module = Module { kind, path: path.into(), owner, ..Module::default() };
+        let module = match kind {
+            ModuleKind::Anonymous => anonymous(process),
+            _ => Module { kind, path: mmap.plain_path().into(), ..Module::default() },
+        };
         let (module, file) = self.intern(module, file);
         let (start, end) = (mmap.start.0, mmap.start.0.saturating_add(mmap.size));
         let bias = match kind {
@@ -80,6 +82,20 @@ impl Modules {
             _ => 0,
         };
         Mapping { start, end, bias, module, file }
+    }
+
+    /// Gives a forked child's generated code its own module: from now on, parent and child put
+    /// different code at the same addresses.
+    pub fn fork(&mut self, space: &mut Space, child: ProcessId, parent_pid: u32) {
+        let is_generated = |id: &ModuleId| self.kind(*id) == ModuleKind::Anonymous;
+        let mut mapped = space.mappings().iter().map(|mapping| mapping.module);
+        let Some(inherited) = mapped.find(is_generated) else { return };
+        let origin_pid = self.entries.get(&inherited).and_then(|entry| entry.origin_pid);
+        let (own, _) = self.intern(anonymous(child), None);
+        if let Some(entry) = self.entries.get_mut(&own) {
+            entry.origin_pid = origin_pid.or(Some(parent_pid));
+        }
+        space.replace_module(inherited, own);
     }
 
     /// Returns the module's file, which is `file` unless the same one is already open.
@@ -93,7 +109,15 @@ impl Modules {
         let id = *self.ids.entry(key).or_insert(ModuleId(self.next_id));
         let entry = self.entries.entry(id).or_insert_with(|| {
             self.next_id += 1;
-            Entry { module, version, file: None, image: None, is_parsed: false, is_defined: false }
+            Entry {
+                module,
+                version,
+                file: None,
+                image: None,
+                origin_pid: None,
+                is_parsed: false,
+                is_defined: false,
+            }
         });
         let source = entry.file.as_ref().and_then(Weak::upgrade).or_else(|| {
             let file = file?;
@@ -122,6 +146,9 @@ impl Modules {
         entry.is_defined = true;
         sink.module(mapping.module, &entry.module);
         system.module_hit(mapping.module, &entry.module, pid, entry.version);
+        if let Some(origin_pid) = entry.origin_pid {
+            system.code_is_inherited(mapping.module, origin_pid);
+        }
     }
 
     pub fn frame_at(
@@ -173,6 +200,11 @@ impl Modules {
         }
         Some(entry)
     }
+}
+
+fn anonymous(owner: ProcessId) -> Module {
+    let (kind, path) = (ModuleKind::Anonymous, b"[anonymous]".into());
+    Module { kind, path, owner: Some(owner), ..Module::default() }
 }
 
 fn parse(module: &mut Module, file: &dyn Source, machine: Machine) -> Option<Headers> {

@@ -51,6 +51,11 @@ impl Space {
         }
     }
 
+    pub fn replace_module(&mut self, old: ModuleId, new: ModuleId) {
+        let mappings = Rc::make_mut(&mut self.0).iter_mut();
+        mappings.filter(|mapping| mapping.module == old).for_each(|mapping| mapping.module = new);
+    }
+
     #[inline]
     pub fn find(&self, address: u64) -> Option<&Mapping> {
         let index = self.0.partition_point(|mapping| mapping.end <= address);

@@ -21,6 +21,9 @@ pub trait System {
     /// A sample of process `pid` is the first in this epoch to hit the module.
     fn module_hit(&mut self, _id: ModuleId, _module: &Module, _pid: u32, _file: Option<[u64; 4]>) {}
 
+    /// Follows [`Self::module_hit`] for generated code that a child has from process `origin_pid`.
+    fn code_is_inherited(&mut self, _module: ModuleId, _origin_pid: u32) {}
+
     /// A sample is the first in this epoch to hit an instruction that no file can name.
     fn needs_symbol(&mut self, _module: ModuleId, _offset: FileOffset) {}
 }

@@ -110,6 +110,10 @@ impl System for LiveSystem {
         }
     }
 
+    fn code_is_inherited(&mut self, module: ModuleId, origin_pid: u32) {
+        self.jit.inherit(module, origin_pid);
+    }
+
     fn needs_symbol(&mut self, module: ModuleId, offset: FileOffset) {
         if !self.jit.want(module, offset) {
             self.kernel.want(module, offset);

@@ -19,6 +19,15 @@ const MAX_LINE_BYTES: u64 = 64 << 10;
 pub struct JitMaps(BTreeMap<ModuleId, Process>);
 
 struct Process {
+    own: Map,
+    /// That of the process that it was forked from, which names the code that it began with.
+    inherited: Option<Map>,
+    hit: Hits,
+}
+
+type Hits = BTreeMap<FileOffset, Option<Symbol>>;
+
+struct Map {
     pid: u32,
     uid: Option<u32>,
     /// Seconds since 1970. An older file was left by an earlier process.
@@ -27,12 +36,18 @@ struct Process {
     paths: Vec<PathBuf>,
     /// Opened early, because a container's files go when its last process does.
     file: Option<File>,
-    hit: BTreeMap<FileOffset, Option<Symbol>>,
 }
 
 impl JitMaps {
     pub fn watch(&mut self, module: ModuleId, pid: u32) {
-        self.0.entry(module).or_insert_with(|| Process::new(pid)).open();
+        let new = || Process { own: Map::new(pid), inherited: None, hit: Hits::new() };
+        self.0.entry(module).or_insert_with(new).own.open();
+    }
+
+    pub fn inherit(&mut self, module: ModuleId, origin_pid: u32) {
+        if let Some(process) = self.0.get_mut(&module) {
+            process.inherited.get_or_insert_with(|| Map::new(origin_pid)).open();
+        }
     }
 
     /// Returns whether the module is one of those watched.
@@ -43,10 +58,12 @@ impl JitMaps {
     /// Names the code of processes that have ended; or of all, when the recording does.
     pub fn resolve(&mut self, all: bool, sink: &mut dyn Sink) {
         self.0.retain(|&module, process| {
-            process.open();
-            let goes_on = !all && procfs::living_thread(process.pid).is_some();
+            process.own.open();
+            let goes_on = !all && procfs::living_thread(process.own.pid).is_some();
             if !goes_on {
-                process.read_names();
+                for map in process.inherited.iter_mut().chain([&mut process.own]) {
+                    map.read_names(&mut process.hit);
+                }
                 let mut symbols: Vec<&Symbol> = process.hit.values().flatten().collect();
                 symbols.dedup();
                 symbols.into_iter().for_each(|symbol| sink.symbol(module, symbol));
@@ -56,8 +73,8 @@ impl JitMaps {
     }
 }
 
-impl Process {
-    fn new(pid: u32) -> Process {
+impl Map {
+    fn new(pid: u32) -> Map {
         let status = procfs::status(pid);
         let last_number = |name| procfs::field(&status, name)?.rsplit('\t').next()?.parse().ok();
         let own_pid = last_number("NSpid").unwrap_or(pid);
@@ -70,7 +87,7 @@ impl Process {
                 - (stat.start_ticks / sys::config(libc::_SC_CLK_TCK)) as i64
         });
         let started = seconds(libc::CLOCK_REALTIME) - age - 2;
-        Process { pid, uid: last_number("Uid"), started, paths, file: None, hit: BTreeMap::new() }
+        Map { pid, uid: last_number("Uid"), started, paths, file: None }
     }
 
     fn open(&mut self) {
@@ -84,16 +101,15 @@ impl Process {
     }
 
     /// A later line describes the code that replaced an earlier line's.
-    fn read_names(&mut self) {
+    fn read_names(&mut self, hit: &mut Hits) {
+        self.open();
         let Some(file) = self.file.take() else { return };
         let mut reader = BufReader::new(file);
         let mut line = Vec::new();
         while (&mut reader).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).is_ok_and(|n| n > 0) {
             if let Some(symbol) = perf_map::parse_line(&line) {
                 let end = FileOffset(symbol.start.0.saturating_add(symbol.size));
-                self.hit
-                    .range_mut(symbol.start..end)
-                    .for_each(|(_, name)| *name = Some(symbol.clone()));
+                hit.range_mut(symbol.start..end).for_each(|(_, name)| *name = Some(symbol.clone()));
             }
             line.clear();
         }

@@ -124,3 +124,13 @@ fn odd_paths_and_names_stay_text() {
     desk.record("./a*").assert_is_chain_program();
     assert!(!desk.sh("$P report --by process,library; $P info").stdout.contains('\x1b'));
 }
+
+#[test]
+fn a_forked_child_names_its_own_generated_code_and_inherits_the_rest() {
+    let desk = Desk::with("jit", "-fno-omit-frame-pointer");
+    desk.sh("$P record ./jit fork > maps && xargs rm < maps");
+    let stacks = desk.stacks("");
+    let [inherited, parents, childs] =
+        ["generated loop", "parent's loop", "child's loop"].map(|name| stacks.count(name));
+    assert!(inherited > 220 && parents > 100 && childs > 100, "{stacks:#?}");
+}
