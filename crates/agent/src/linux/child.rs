@@ -6,6 +6,28 @@ use std::ffi::{CString, OsString};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// Rust's start-up ignores SIGPIPE, and opens `/dev/null` for a standard stream that is closed.
+/// The command must have both as we were given them, so they are looked at before that.
+static SIGPIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
+static WAS_CLOSED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
+
+// SAFETY: the section holds pointers to C functions, and this one needs nothing of `std`'s.
+#[unsafe(link_section = ".init_array")]
+#[used]
+static BEFORE_MAIN: extern "C" fn() = note_inheritance;
+
+extern "C" fn note_inheritance() {
+    // SAFETY: no pointers. Rust is about to ignore the signal in any case.
+    unsafe {
+        let was_ignored = libc::signal(libc::SIGPIPE, libc::SIG_IGN) == libc::SIG_IGN;
+        SIGPIPE_WAS_IGNORED.store(was_ignored, Relaxed);
+        for (was_closed, fd) in WAS_CLOSED.iter().zip(0..) {
+            was_closed.store(libc::fcntl(fd, libc::F_GETFD) < 0, Relaxed);
+        }
+    }
+}
 
 pub struct Child {
     pid: libc::pid_t,
@@ -32,11 +54,16 @@ impl Child {
             let pid = check(libc::fork())?;
             if pid == 0 {
                 libc::close(gate.as_raw_fd());
-                for (from, to) in streams.into_iter().zip(0..).filter(|(from, to)| from != to) {
-                    libc::dup2(from, to);
+                for ((from, to), was_closed) in streams.into_iter().zip(0..).zip(&WAS_CLOSED) {
+                    if from != to {
+                        libc::dup2(from, to);
+                    } else if was_closed.load(Relaxed) {
+                        libc::close(to);
+                    }
                 }
-                // Rust's start-up ignores it, and `exec` would keep that.
-                libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+                if !SIGPIPE_WAS_IGNORED.load(Relaxed) {
+                    libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+                }
                 if libc::read(gate_reader.as_raw_fd(), [0u8].as_mut_ptr().cast(), 1) == 1 {
                     libc::execvp(argv[0], argv.as_ptr());
                     libc::write(error_writer.as_raw_fd(), libc::__errno_location().cast(), 4);

@@ -91,6 +91,10 @@ fn the_command_cannot_tell_that_it_is_recorded() {
     let look = r#"sh -c 'ls /proc/self/fd; ulimit -a; nice; grep -E "^Sig(Ign|Blk)" /proc/self/status; cat; env | sort'"#;
     let alone = desk.sh(&format!("ulimit -Sn 500; echo input | env {look}")).stdout;
     assert_eq!(desk.sh(&format!("ulimit -Sn 500; echo input | $P record -- {look}")).stdout, alone);
+    // As under systemd, which ignores SIGPIPE, and a careless daemon.
+    let look = "sh -c 'ls /proc/self/fd; grep ^SigIgn /proc/self/status' <&-";
+    let alone = desk.sh(&format!("trap '' PIPE; {look}")).stdout;
+    assert_eq!(desk.sh(&format!("trap '' PIPE; $P record -- {look}")).stdout, alone);
     assert_eq!(desk.sh("$P record ./family sleepers").stdout, "");
 }
 
