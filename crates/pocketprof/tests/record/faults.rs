@@ -123,3 +123,9 @@ fn a_thread_that_starts_after_mappings_were_lost_has_names_and_callers() {
     assert!(desk.sh("$P report").stdout.contains("Lost"));
     desk.stacks("").assert_chain("work");
 }
+
+#[test]
+fn waiting_for_the_reader_of_a_fifo_can_be_interrupted() {
+    let ran = Desk::new().try_sh("mkfifo out; timeout -k 30 1 $P record -o out touch ran");
+    assert_eq!(ran.status, Some(124), "{ran:?}");
+}

@@ -59,11 +59,12 @@ pub fn record(options: &RecordOptions, wiring: Wiring) -> Result<Recorded> {
         }
         Target::Running(selectors) => (None, attach::find_processes(selectors, options)?),
     };
-    let signals = Signals::install().map_err(|error| Error::new(sys::reason(&error)))?;
     let output = match wiring.output {
         Some(stream) => Output::stream(&options.output.to_string_lossy(), stream),
         None => Output::create(&options.output)?,
     };
+    // Only now: opening a FIFO waits for its reader, and Ctrl-C must end that.
+    let signals = Signals::install().map_err(|error| Error::new(sys::reason(&error)))?;
     let mut system = LiveSystem::default();
     system.hit = wiring.keeps_files.then(Default::default);
     let mut recorder = start::open_events(options, child.as_ref(), &pids, system, output)?;
