@@ -1,6 +1,6 @@
 //! A fault loses only the data concerned, and gets one message with its cause and remedy.
 
-use crate::support::{Desk, Ran, first_line, wait_until};
+use crate::support::{Desk, Ran, first_line, unprivileged, wait_until};
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
@@ -128,4 +128,36 @@ fn a_thread_that_starts_after_mappings_were_lost_has_names_and_callers() {
 fn waiting_for_the_reader_of_a_fifo_can_be_interrupted() {
     let ran = Desk::new().try_sh("mkfifo out; timeout -k 30 1 $P record -o out touch ran");
     assert_eq!(ran.status, Some(124), "{ran:?}");
+}
+
+#[test]
+fn a_denied_permission_gets_its_cause_and_remedy() {
+    let desk = Desk::new();
+    desk.sh(
+        "cp $P pocketprof; $P record true; chmod 0 pocketprof.data; mkdir -m 555 shut; chmod 777 .",
+    );
+    let run = |arguments| desk.try_sh(&format!("{} ./pocketprof {arguments}", unprivileged()));
+    assert_fails(run("report"), 1, &["permission denied", "owner"]);
+    assert_fails(run("record -o shut/out true"), 1, &["permission denied", "-o"]);
+}
+
+#[test]
+fn a_refused_file_is_on_standard_error_where_the_output_is_for_programs() {
+    let desk = Desk::with("chain", "-Wl,--build-id=0x1111111111111111");
+    desk.sh("$P record ./chain; gcc $SRC/chain.c -o chain -Wl,--build-id=0x2222222222222222");
+    for command in ["report --json", "info", "export --format folded"] {
+        let ran = desk.sh(&format!("$P {command}"));
+        assert!(ran.stderr.contains("1111111111") && ran.stderr.contains("2222222222"), "{ran:?}");
+        assert!(!ran.stdout.contains("three"), "{ran:?}");
+    }
+}
+
+#[test]
+fn only_a_terminal_gets_colour() {
+    let desk = Desk::with("chain", "");
+    desk.sh("$P record ./chain");
+    let has_colour = |script| desk.sh(script).stdout.contains('\x1b');
+    assert!(has_colour("env -u NO_COLOR TERM=xterm script -qec '$P report' /dev/null"));
+    assert!(!has_colour("NO_COLOR=1 TERM=xterm script -qec '$P report' /dev/null"));
+    assert!(!has_colour("TERM=xterm $P report"));
 }
