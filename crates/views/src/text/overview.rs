@@ -39,7 +39,10 @@ pub fn write(page: &mut Page, selection: &Selection, threshold: Option<f64>) -> 
     let split = |key| {
         let rows = selection.rows(&[key], Rank::Own);
         let is_split = rows.get(1).is_some_and(|second| !second.own.is_zero());
-        is_split.then(|| section(key, &rows, MOST_SPLIT_ROWS, LEAST_SPLIT_PERCENT))
+        // Among hundreds of equal threads, none may be large enough for a line.
+        let least = Threshold::new(selection, threshold.unwrap_or(LEAST_SPLIT_PERCENT));
+        (is_split && least.shows(rows[0].own))
+            .then(|| section(key, &rows, MOST_SPLIT_ROWS, LEAST_SPLIT_PERCENT))
     };
     let tasks = [Key::Program, Key::Process, Key::Thread].into_iter().find_map(split);
     let mut lines = Vec::new();

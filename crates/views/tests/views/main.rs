@@ -184,3 +184,14 @@ fn the_callers_of_a_light_function_are_not_trimmed_away() {
     let report = Report::Tree { keys: vec![], direction: Direction::BottomUp, start };
     assert!(text(&it, Style::default(), &report).contains("0.3%     .  main\n"));
 }
+
+#[test]
+fn the_overview_has_no_table_of_threads_that_are_all_too_small_to_show() {
+    let mut pool = Fixture::empty();
+    pool.profile.threads = (0..200)
+        .map(|tid| pocketprof_profile::Thread { tid, ..pool.profile.threads[0].clone() })
+        .collect();
+    (0..200).for_each(|tid| pool.add(tid, pocketprof_profile::StackEnd::Whole, 1, &["work"]));
+    let overview = text(&pool, Style::default(), &Report::Overview);
+    assert!(overview.contains("work") && !overview.contains("Thread"), "{overview}");
+}
