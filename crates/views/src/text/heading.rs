@@ -77,6 +77,10 @@ pub fn why_no_samples(profile: &Profile) -> Option<String> {
     Some(match (event, period_ns) {
         _ if profile.losses.samples > 0 => "No samples: all were lost.".into(),
         _ if wall_ns == 0 => "No samples: the program was too brief, or asleep.".into(),
+        _ if !profile.setup.notes.is_empty() => format!(
+            "No samples in {wall}: the program was too brief or asleep, unless a note of the \
+             recorder's gives another cause."
+        ),
         (Some(event), _) if !event.is_clock => format!(
             "No samples in {wall}: the program was too brief or asleep, or `{}` did not occur. \
              Try recording without -e.",
@@ -86,10 +90,6 @@ pub fn why_no_samples(profile: &Profile) -> Option<String> {
             "No samples in {wall}: the program was too brief for one sample every {} of CPU time. \
              Give it more work, run it in a loop, or raise the rate with `record -F`.",
             units::duration(period_ns)
-        ),
-        _ if !profile.setup.notes.is_empty() => format!(
-            "No samples in {wall}: the program was asleep, unless a note of the recorder's gives \
-             another cause."
         ),
         _ => format!(
             "No samples in {wall}: the program used next to no CPU time. It was asleep, or waiting \

@@ -195,3 +195,13 @@ fn the_overview_has_no_table_of_threads_that_are_all_too_small_to_show() {
     let overview = text(&pool, Style::default(), &Report::Overview);
     assert!(overview.contains("work") && !overview.contains("Thread"), "{overview}");
 }
+
+#[test]
+fn an_empty_profile_is_not_blamed_on_the_program_if_the_recorder_was_hindered() {
+    let mut profile = Fixture::empty().profile;
+    profile.setup.events[0].is_clock = false;
+    profile.setup.notes.push("Only user code was recorded".into());
+    assert!(text::why_no_samples(&profile).unwrap().contains("a note of the recorder's"));
+    profile.losses.samples = 9;
+    assert_eq!(text::why_no_samples(&profile).unwrap(), "No samples: all were lost.");
+}
