@@ -5,7 +5,7 @@
 
 use super::state::{Fault, State};
 use super::trace::{Tracer, Via};
-use crate::decode::{Cursor, Flow, Table};
+use crate::decode::{Cursor, Flow, Isa, Table};
 use core::ops::Range;
 
 const MAX_CASES: u32 = 2048;
@@ -85,7 +85,10 @@ impl Tracer<'_, '_> {
         is_inline: bool,
     ) -> Result<(u32, bool), Fault> {
         let stride = u32::from(table.width.bytes);
-        let mut first_case = u32::MAX;
+        // The code after the table need not be a case, if a branch leads there.
+        let branches = self.memory.branches.iter().map(|branch| branch.0);
+        let mut first_case =
+            branches.filter(|&target| target > table.address).min().unwrap_or(u32::MAX);
         for index in 0..most {
             self.spend()?;
             let (at, target) =
@@ -130,6 +133,8 @@ impl Tracer<'_, '_> {
             true => ((entry << spare_bits) as i32 >> spare_bits) as u32,
             false => entry,
         };
-        table.base.wrapping_add(entry.wrapping_shl(table.shift.into())) & !1
+        let target = table.base.wrapping_add(entry.wrapping_shl(table.shift.into()));
+        // A jump to an even address would leave MIPS16.
+        if self.isa == Isa::Mips16 && target & 1 == 0 { u32::MAX } else { target & !1 }
     }
 }

@@ -72,6 +72,24 @@ fn table_and_pool
 .balign 4
 3:  .word 0x64c464c4
 
+fn table_with_no_range_check
+    save 24, $ra
+    beqz $5, 2f
+    la $3, 0f
+    addu $4, $3, $4
+    lh $4, 0($4)
+    addu $3, $3, $4
+    jrc $3
+.balign 4
+0:  .half 1f - 0b
+2:  addiu $2, $sp, 16
+    jal leaf
+    nop
+    = return sp+24 @-4
+1:  restore 24, $ra
+    jrc $ra
+
+.balign 4
 fn without_save
     addiu $sp, -24
     sw $ra, 20($sp)
