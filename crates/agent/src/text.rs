@@ -25,7 +25,7 @@ pub fn say(message: &str) {
 /// An error's text without its number.
 pub fn reason(error: &io::Error) -> String {
     let text = error.to_string();
-    text.split(" (os error").next().unwrap_or_default().to_lowercase()
+    text.split(" (os error").next().unwrap_or_default().to_ascii_lowercase()
 }
 
 /// `1 sample`, `12,345 samples`.

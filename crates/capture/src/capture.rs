@@ -234,7 +234,7 @@ impl<Y: System> Capture<Y> {
 }
 
 /// Pushes the frames that the kernel found itself. Its user frames count only where there is no copy.
-#[inline]
+#[inline(never)]
 fn push_call_chain(walker: &mut Walker, sample: &perf::Sample) {
     let endian = walker.machine.endian;
     let (mut in_kernel, mut is_return) = (sample.in_kernel, false);
@@ -259,7 +259,8 @@ fn push_call_chain(walker: &mut Walker, sample: &perf::Sample) {
     }
 }
 
-#[inline]
+// Kept out of line, so that it is compiled for speed even where the caller is compiled for size.
+#[inline(never)]
 fn push_user_stack(walker: &mut Walker, user: &UserStack, is_loading: bool, walked: &mut Walked) {
     let (machine, registers) = perf::user_registers(walker.machine, user);
     walker.machine = machine;

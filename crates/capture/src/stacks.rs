@@ -23,7 +23,7 @@ pub(crate) struct Stacks {
 
 impl Stacks {
     /// Returns the longest stack already known, and the new frames that follow it.
-    #[inline]
+    #[inline(never)]
     pub fn intern<'a>(
         &mut self,
         thread: ThreadId,

@@ -2,7 +2,7 @@
 
 use super::section::{Bytes, Section, gimli_endian};
 use crate::code::Code;
-use alloc::{boxed::Box, vec, vec::Vec};
+use alloc::{boxed::Box, collections::BinaryHeap, vec, vec::Vec};
 use gimli::{BaseAddresses, EhFrameHdr};
 use pocketprof_elf::{ElfAddr, Span};
 
@@ -81,7 +81,8 @@ impl Index {
             let Some(next) = offset.checked_add(length) else { break };
             offset = next;
         }
-        starts.sort_unstable();
+        // A heap sort is 9 KB less code than the usual one.
+        let mut starts = BinaryHeap::from(starts).into_sorted_vec();
         starts.shrink_to_fit();
         Index::Scanned(starts)
     }
