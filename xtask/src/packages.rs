@@ -30,6 +30,8 @@ pub const FOR_TESTS: &[&str] = &[
     "lld",
     "musl-tools",
     "xz-utils",
+    // The program itself calls this for debuginfod.
+    "curl",
     // Outside witnesses.
     "bzip2",
     "elfutils",

@@ -18,12 +18,14 @@ pub const ADB: &str = "--adb";
 pub static AGENT: LazyLock<PathBuf> = LazyLock::new(|| cross::agent(Arch::ARMV7).unwrap());
 static BOARD: Mutex<Option<NetBoard>> = Mutex::new(None);
 
-/// Undoes whatever the last test did.
+/// Undoes whatever the last test did. The kernel lowers its highest sample rate by itself if a busy
+/// host stalls it in a counter's interrupt.
 const RESET: &str = r"
 killall -9 shares writer 2>/dev/null
 umount -l /tmp /data/local /root 2>/dev/null
 [ -e /dev/pts/ptmx ] || umount -l /dev
 rm -rf /tmp/* /data/local/tmp/* /dev/pocketprof-* /root/pocketprof-* /usr/lib/debug
+echo 100000 >/proc/sys/kernel/perf_event_max_sample_rate
 chmod 1777 /data/local/tmp
 chmod 4755 /job/become";
 
