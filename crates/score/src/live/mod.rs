@@ -8,9 +8,11 @@ pub mod table;
 use std::collections::HashMap;
 use std::fs::File;
 use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use pocketprof_lab::process::Run;
 use pocketprof_lab::{Board, Job as Boot};
 
 use crate::qemu::{self, Launch};
@@ -75,9 +77,14 @@ fn record(isa: Isa, job: Job, tool: Tool, root: &Path, program: &Path) -> Result
     } else {
         let debian = isa.debian().context("no Debian port")?;
         boot.root.add_packages(&debian.unpack_with_libraries(&["linux-perf"])?)?;
+        // Trixie's perf prints run-time addresses where bookworm's prints file offsets.
+        let place = if isa == Isa::Riscv64 { "dso,dsoff" } else { "dso" };
+        // The board's memory has no room for the modules of perf's script languages.
+        let clutter = "rm -rf usr/share usr/lib/python3* usr/lib/*/perl usr/lib/*/gconv";
+        Command::new("sh").args(["-c", clutter]).current_dir(boot.root.path()).run()?;
         let outcome = boot.run_ok(&format!(
             "{setting} perf record -q -N -e cpu-clock -F 200 --call-graph dwarf -- {command}
-             perf script --no-inline -F tid,ip,dso >/out/script"
+             perf script --no-inline -F tid,ip,{place} >/out/script"
         ))?;
         Ok(samples::of_perf_script(&std::fs::read_to_string(outcome.out().join("script"))?))
     }

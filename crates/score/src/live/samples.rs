@@ -31,6 +31,7 @@ pub fn of_profile(profile: &Profile) -> Vec<Sample> {
 }
 
 /// Reads `perf script -F tid,ip,dso`: paragraphs of a thread id, then `offset (path)` lines.
+/// With `dsoff`, they are `address (path+0xoffset)`.
 pub fn of_perf_script(script: &str) -> Vec<Sample> {
     let sample = |paragraph: &str| {
         let lines =
@@ -38,9 +39,10 @@ pub fn of_perf_script(script: &str) -> Vec<Sample> {
         let (kernel, user): (Vec<_>, Vec<_>) =
             lines.partition(|(_, path)| path.starts_with("[kernel"));
         // perf marks the end of a cut stack with an address in no file.
-        let frames = user.iter().filter(|(_, path)| *path != "[unknown]").zip(0..);
+        let frames = user.iter().filter(|(_, path)| !path.starts_with("[unknown]")).zip(0..);
         let frames: Vec<_> = frames
             .filter_map(|((offset, path), depth)| {
+                let (path, offset) = path.split_once("+0x").unwrap_or((path, offset));
                 // It takes one from return addresses, which may have had the Thumb bit.
                 let offset = u64::from_str_radix(offset, 16).ok()? + u64::from(depth > 0);
                 Some(Frame::new(path, offset & !1))
