@@ -33,9 +33,6 @@ Usage: pocketprof-agent record [OPTIONS] (-- COMMAND... | -p PID|NAME)
         let command = arguments.remove(0);
         match (&*command.to_string_lossy(), &arguments[..]) {
             ("record", _) => match RecordOptions::parse(arguments, &mut |_, _| Ok(false))? {
-                Some(options) if options.report => Err(Error::usage(
-                    "the agent only records; read the file with `pocketprof report`",
-                )),
                 Some(options) => serve::record(&options),
                 None => print(&[USAGE, options::HELP]),
             },

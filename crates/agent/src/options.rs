@@ -26,7 +26,6 @@ Options:
       --sampler NAME   auto or perf [default: auto]
       --keep-stacks    also store raw stack memory, for the host to unwind again;
                        it is large, and can hold the program's secrets
-      --report         show the report afterwards (not in the agent)
   -q, --quiet          print errors only
   -h, --help           print this help
 ";
@@ -53,8 +52,6 @@ pub struct RecordOptions {
     pub delay: Duration,
     pub wait: bool,
     pub keep_stacks: bool,
-    /// The host shows the report afterwards.
-    pub report: bool,
     pub quiet: bool,
 }
 
@@ -73,7 +70,6 @@ impl RecordOptions {
             delay: Duration::ZERO,
             wait: false,
             keep_stacks: false,
-            report: false,
             quiet: false,
         };
         let (mut command, mut running) = (Vec::new(), Vec::new());
@@ -92,7 +88,6 @@ impl RecordOptions {
                 Long("delay") => options.delay = time(&text(&mut parser)?)?,
                 Short('p') | Long("pid") => running.extend(selectors(parser.value()?)),
                 Long("keep-stacks") => options.keep_stacks = true,
-                Long("report") => options.report = true,
                 Long("wait") => options.wait = true,
                 Long("sampler") => sampler(&text(&mut parser)?)?,
                 Short('q') | Long("quiet") => options.quiet = true,
@@ -113,11 +108,6 @@ impl RecordOptions {
                 }
                 Short(_) => return Err(argument.unexpected().into()),
             }
-        }
-        if options.report && options.streams() {
-            return Err(Error::usage(
-                "--report needs a file; pipe `-o -` into `pocketprof report -`",
-            ));
         }
         options.target = match (command.is_empty(), running.is_empty()) {
             (false, true) => Target::Command(command),

@@ -3,8 +3,8 @@
 use crate::remote::{self, RemoteOptions};
 use crate::report;
 use clap::Args;
-use pocketprof_agent::Result;
 use pocketprof_agent::options::{self, RecordOptions};
+use pocketprof_agent::{Error, Result};
 use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
@@ -15,6 +15,8 @@ Record where programs spend their time, with whole call stacks
 Usage: pocketprof record [OPTIONS] (-- COMMAND... | -p PID|NAME)
 
 ";
+
+const HELP: &str = "      --report         show the report afterwards\n";
 
 const EXAMPLES: &str = "
 Examples:
@@ -38,17 +40,33 @@ pub fn run(args: RecordArgs) -> ExitCode {
 
 fn record(arguments: &[OsString]) -> anyhow::Result<u8> {
     let mut remote = RemoteOptions::default();
-    let extra: options::ExtraOption = &mut |name, parser| remote.take(name, parser);
+    let mut wants_report = false;
+    let extra: options::ExtraOption = &mut |name, parser| match name {
+        "report" => {
+            wants_report = true;
+            remote.withhold(None, parser);
+            Ok(true)
+        }
+        _ => remote.take(name, parser),
+    };
     let Some(options) = RecordOptions::parse(arguments.into(), extra)? else {
-        _ = write!(std::io::stdout(), "{USAGE}{}{}{EXAMPLES}", options::HELP, remote::HELP);
+        _ = write!(std::io::stdout(), "{USAGE}{}{HELP}{}{EXAMPLES}", options::HELP, remote::HELP);
         return Ok(0);
     };
+    if wants_report && options.streams() {
+        return Err(
+            Error::usage("--report needs a file; pipe `-o -` into `pocketprof report -`").into()
+        );
+    }
+    let modified = || options.output.metadata().and_then(|file| file.modified()).ok();
+    let modified_before = modified();
     let for_agent = remote.others(arguments);
     let status = match remote.finish()? {
         Some(device) => device.record(&options, &for_agent)?,
         None => record_here(&options)?,
     };
-    if options.report {
+    // A command that could not start on the device leaves an earlier recording in place.
+    if wants_report && modified() != modified_before {
         report::overview(&options.output)?;
     }
     Ok(status)
@@ -75,7 +93,5 @@ fn record_here(options: &RecordOptions) -> Result<u8> {
 
 #[cfg(not(target_os = "linux"))]
 fn record_here(_: &RecordOptions) -> Result<u8> {
-    Err(pocketprof_agent::Error::new(
-        "only Linux can be recorded; name a device with --ssh or --adb",
-    ))
+    Err(Error::new("only Linux can be recorded; name a device with --ssh or --adb"))
 }

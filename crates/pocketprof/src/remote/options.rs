@@ -55,8 +55,6 @@ pub struct RemoteOptions {
 impl RemoteOptions {
     /// Takes the long option `name` if it is one of ours.
     pub fn take(&mut self, name: &str, parser: &mut lexopt::Parser) -> Result<bool> {
-        let remaining =
-            |parser: &mut lexopt::Parser| parser.try_raw_args().map(|rest| rest.as_slice().len());
         // There is no count while the value of `--name=value` is pending.
         let after_name = remaining(parser);
         match name {
@@ -70,10 +68,15 @@ impl RemoteOptions {
             _ => return Ok(false),
         }
         self.dependent = Some(name.into());
+        self.withhold(after_name, parser);
+        Ok(true)
+    }
+
+    /// Keeps the option just parsed from the agent. `after_name` is `None` if it was one word.
+    pub fn withhold(&mut self, after_name: Option<usize>, parser: &mut lexopt::Parser) {
         if let Some(after_value) = remaining(parser) {
             self.taken.push(after_value..after_name.unwrap_or(after_value) + 1);
         }
-        Ok(true)
     }
 
     fn set_device(&mut self, device: Device) -> Result<()> {
@@ -107,6 +110,10 @@ impl RemoteOptions {
             (None, None) => Ok(None),
         }
     }
+}
+
+fn remaining(parser: &mut lexopt::Parser) -> Option<usize> {
+    parser.try_raw_args().map(|rest| rest.as_slice().len())
 }
 
 fn destination(value: OsString) -> Result<OsString> {

@@ -80,3 +80,12 @@ fn on_a_terminal_a_password_is_asked_once_and_the_status_is_live() {
     assert_eq!(fs::read_to_string(bench.host.join("typed")).unwrap(), "sesame\n");
     bench.assert_recording_is_whole();
 }
+
+#[test]
+fn the_report_follows_a_new_recording_only() {
+    let bench = Bench::new();
+    let output = bench.record(&[SSH, "--report", "/job/shares", "1100"]).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("Quality"), "{output:?}");
+    let output = bench.record(&[SSH, "--report", "no-such-command"]).output().unwrap();
+    assert_eq!((output.status.code(), &output.stdout[..]), (Some(127), &b""[..]));
+}

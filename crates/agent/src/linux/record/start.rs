@@ -42,6 +42,16 @@ pub fn open_events(
     if let Some(child) = child {
         let added = recorder.sampler.add_command(child.pid(), options.delay.is_zero());
         added.map_err(|error| explain(&error, child.pid()))?;
+        // Sampling starts inside `exec`, a moment before the kernel announces it.
+        let (pid, name) = (child.pid(), child.program().rsplit('/').next().unwrap_or_default());
+        let time_ns = sys::now_ns();
+        recorder.add(&Record::Comm {
+            pid,
+            tid: pid,
+            name: name.as_bytes(),
+            is_exec: true,
+            time_ns,
+        });
     }
     for &pid in pids {
         attach_to(&mut recorder, pid)?;
