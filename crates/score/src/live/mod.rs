@@ -79,12 +79,14 @@ fn record(isa: Isa, job: Job, tool: Tool, root: &Path, program: &Path) -> Result
         boot.root.add_packages(&debian.unpack_with_libraries(&["linux-perf"])?)?;
         // Trixie's perf prints run-time addresses where bookworm's prints file offsets.
         let place = if isa == Isa::Riscv64 { "dso,dsoff" } else { "dso" };
-        // The board's memory has no room for the modules of perf's script languages.
-        let clutter = "rm -rf usr/share usr/lib/python3* usr/lib/*/perl usr/lib/*/gconv";
+        // The board's memory has no room for all that perf's packages bring.
+        let clutter = "rm -rf usr/share usr/libexec usr/bin/perl5* usr/bin/trace \
+            usr/lib/python3* usr/lib/*/perl usr/lib/*/perl-base/unicore usr/lib/*/gconv";
         Command::new("sh").args(["-c", clutter]).current_dir(boot.root.path()).run()?;
         let outcome = boot.run_ok(&format!(
-            "{setting} perf record -q -N -e cpu-clock -F 200 --call-graph dwarf -- {command}
-             perf script --no-inline -F tid,ip,{place} >/out/script"
+            "mount -t tmpfs tmpfs /tmp
+             {setting} perf record -q -N -o /tmp/data -e cpu-clock -F 200 --call-graph dwarf -- {command}
+             perf script -i /tmp/data --no-inline -F tid,ip,{place} >/out/script"
         ))?;
         Ok(samples::of_perf_script(&std::fs::read_to_string(outcome.out().join("script"))?))
     }
