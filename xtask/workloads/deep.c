@@ -1,4 +1,6 @@
 /* Works in a shallow stack, then 40 KB down, in turn: a recorder cannot learn the depth early. */
+#include <unistd.h>
+
 static volatile unsigned sink;
 
 __attribute__((noinline)) static void work(void) {
@@ -13,6 +15,8 @@ __attribute__((noinline)) static void descend(int levels) {
 }
 
 int main(void) {
+    /* At any rate some samples then hit the kernel, so every run pays once for its symbols. */
+    for (int i = 0; i < 300000; i++) getppid();
     for (int round = 0; round < 4; round++) {
         work();
         descend(100);

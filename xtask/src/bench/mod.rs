@@ -78,8 +78,8 @@ fn compare(recorders: &[Recorder; 2], workload: &Workload) -> Result<()> {
 
 fn size(recorders: &[Recorder; 2]) -> Result<()> {
     // A short run tells how many rounds make the wanted number of samples on this machine.
-    let trial = recorders[0].record(&Workload::python(20), DEFAULT_HZ)?;
-    let workload = Workload::python(20 * SIZE_SAMPLES / trial.samples);
+    let trial = recorders[0].record(&Workload::python(100), DEFAULT_HZ)?;
+    let workload = Workload::python(100 * SIZE_SAMPLES / trial.samples);
     let [ours, perf] = recorders.each_ref().map(|recorder| recorder.record(&workload, DEFAULT_HZ));
     let both = [ours?, perf?];
     println!("CPython, {} samples", both[0].samples);
