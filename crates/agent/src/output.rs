@@ -52,7 +52,7 @@ impl Output {
     /// Gives the file its name, and keeps the one that had it as `NAME.old`.
     pub fn commit(&mut self) -> Result<()> {
         let Some((temporary, path)) = &self.pending else { return Ok(()) };
-        let moved = match fs::rename(path, with_suffix(path, ".old")) {
+        let moved = match fs::rename(path, path.with_added_extension("old")) {
             Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
             _ => fs::rename(temporary, path),
         };
@@ -112,10 +112,4 @@ fn open(path: &Path) -> io::Result<(File, Option<(PathBuf, PathBuf)>)> {
     options.mode(OWNER_ONLY);
     let file = options.write(true).create_new(true).open(&temporary)?;
     Ok((file, Some((temporary, path))))
-}
-
-fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(suffix);
-    name.into()
 }
